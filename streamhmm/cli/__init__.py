@@ -1,0 +1,51 @@
+"""The `streamhmm` command. Each module NAME here defines the command function NAME."""
+
+import importlib
+import importlib.util
+import os
+import sys
+
+import typer
+
+from streamhmm.cli.terminal import say
+from streamhmm.errors import Error
+
+COMMANDS = ("train", "decode", "serve", "send", "watch", "demo")
+
+EXAMPLES = """\b
+Examples:
+  streamhmm demo
+  streamhmm train office.csv --states 3 -o office.json
+  streamhmm decode office.json today.csv > states.csv
+  streamhmm serve office.json
+"""
+
+
+def build_app() -> typer.Typer:
+    # Plain help, since loading Rich would double the time that --help takes.
+    app = typer.Typer(
+        help="Train hidden Markov models and decode streams with them.",
+        epilog=EXAMPLES,
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in COMMANDS:
+        if importlib.util.find_spec(f"{__name__}.{name}"):
+            app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+    return app
+
+
+def main() -> None:
+    """Run a command. Typer itself keeps Ctrl-C and a closed pipe quiet."""
+    try:
+        build_app()(prog_name="streamhmm")
+    except Error as error:
+        say(f"streamhmm: {error}")
+        sys.exit(1)
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        say(f"streamhmm: {where}{error.strerror or error}")
+        sys.exit(1)
