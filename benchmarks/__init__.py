@@ -1,0 +1,1 @@
+"""Speed against peer libraries. Run `python -m benchmarks --help`."""
