@@ -1,10 +1,16 @@
 """What a user can say about a table's format. Light, so that --help need not load the parser."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from streamhmm.errors import Error
+from streamhmm.io.spelling import is_number
 
-@dataclass(frozen=True)
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass
 class ReadOptions:
     """Whatever is left as None is worked out from the first lines of the table."""
 
@@ -13,3 +19,25 @@ class ReadOptions:
     decimal: str | None = None
     header_line: int | None = None  # counted from 1; 0 says that there is no header
     encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            self.separator = _NAMED_SEPARATORS.get(self.separator, self.separator)
+            if (
+                not self.separator.isascii()
+                or len(self.separator) != 1
+                or self.separator in '"\r\n'
+            ):
+                raise Error(f"--separator is a character, 'tab' or 'space', not {self.separator!r}")
+        if self.missing:  # "-200,-999" is two values, but "-99,9" is one
+            self.missing = [
+                piece.strip()
+                for value in self.missing
+                for piece in ([value] if is_number(value) else value.split(","))
+            ]
+        if self.decimal not in (None, ".", ","):
+            raise Error(f"--decimal is '.' or ',', not {self.decimal!r}")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except LookupError:
+            raise Error(f"--encoding {self.encoding!r} is not a text encoding") from None

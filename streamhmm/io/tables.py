@@ -1,47 +1,138 @@
-"""Delimited text as batches of observations.
+"""Delimited text as batches of observations, in bounded memory.
 
-For a command that feeds a model (the format options are in streamhmm.cli.options):
-
-    with open_table(path, ReadOptions(missing, separator, decimal, header_line, encoding)) as table:
-        for batch in table.frames(n_features, features, symbols, columns):
-            decoder.push(batch.observations)
-
-and to print the updates, from streamhmm.io.decoded:
-
+with open_table(path, options, symbolic=symbols is not None) as table:
     writer = DecodedWriter(sys.stdout.buffer, state_names, table.time_names)
-    writer.add(update, batch.times)  # for each push
-    writer.add(final_update)
+    for batch in table.frames(n_features, features, symbols, columns):
+        writer.add(decoder.push(batch.observations), batch.times)
+    writer.add(decoder.finish())
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+import io
+import sys
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamhmm.errors import Error
+from streamhmm.io.cells import CellReader
+from streamhmm.io.columns import Columns, Role
+from streamhmm.io.layout import Layout, LayoutFinder
+from streamhmm.io.lines import BadLine, Block, read_blocks
 from streamhmm.io.options import ReadOptions
+from streamhmm.io.rows import RowParser, Rows
+from streamhmm.io.text import notice
+
+OPENING_LINES = 200
+MAX_BATCH_ROWS = 1 << 14
+
+Symbols = Sequence[int] | Sequence[str]
 
 
 class Batch(NamedTuple):
     observations: NDArray[Any]  # (T, D) float64, or (T,) symbols; on a pipe, what has arrived
-    times: list[Any]  # the time columns, as typed
+    times: list[pa.Array]  # the time columns, as typed
+    lines: NDArray[np.int64]  # where each row stands in the file
 
 
 class Table:
-    time_names: list[str]
+    """A table that is read once, from top to bottom. `symbolic` says the data may be words."""
+
+    def __init__(
+        self, stream: io.BufferedIOBase, source: str, options: ReadOptions, symbolic: bool = False
+    ) -> None:
+        self.source = source
+        blocks = read_blocks(stream, source, options.encoding)
+        finder = LayoutFinder(source, options, symbolic)
+        layout, opening = _read_opening(blocks, finder, options, live=not stream.seekable())
+        if layout.skipped_lines:
+            lines = ", ".join(map(str, layout.skipped_lines))
+            notice(f"{source}: skipping the title or units on line {lines}")
+        self.columns = Columns(source, layout)
+        self._header_guessed = self.columns.named and options.header_line is None
+        self.cells = CellReader(source, layout, self.columns, options)
+        self._times = self.columns.with_role(Role.TIME)
+        self.time_names = [self.columns.names[index] for index in self._times]
+        keep_blank = "" in (options.missing or ())
+        parser = RowParser(source, layout.separator, len(layout.sample), keep_blank)
+        self._rows = parser.parse(chain([opening] if opening.text else [], blocks))
+
+    def rows(self) -> Iterator[Rows]:
+        for rows in self._rows:
+            for start in range(0, len(rows.lines), MAX_BATCH_ROWS):
+                yield rows.part(start, start + MAX_BATCH_ROWS)
+
+    def check_header(self, column: int, symbols: Container[Any]) -> None:
+        """Among words, only the symbols themselves can show that the first row is data."""
+        if self._header_guessed and self.columns.names[column] in symbols:
+            raise Error(
+                f"{self.source}: {self.columns.label(column)} is both a column's name and a "
+                "symbol; give the line of names with --header-line N, or 0 if there is none"
+            )
+
+    def observations(self, rows: Rows, chosen: list[int], symbols: Symbols | None) -> NDArray[Any]:
+        if symbols is not None:
+            return self.cells.symbols(rows, chosen[0], symbols)
+        return np.column_stack([self.cells.numbers(rows, column) for column in chosen])
 
     def frames(
         self,
         n_features: int,
         features: Sequence[str] | None = None,
-        symbols: Sequence[int] | Sequence[str] | None = None,
+        symbols: Symbols | None = None,
         columns: str | None = None,
     ) -> Iterator[Batch]:
         """The rows as a model wants them. `columns` is the text of the --columns option."""
-        raise NotImplementedError
+        chosen = self.columns.for_model(n_features, features, symbols is not None, columns)
+
+        self.check_header(chosen[0], symbols or ())
+
+        def convert(rows: Rows) -> Batch:
+            times = [self.cells.text(rows, column) for column in self._times]
+            return Batch(self.observations(rows, chosen, symbols), times, rows.lines)
+
+        return (batch for rows in self.rows() for batch in _up_to_a_fault(convert, rows))
 
 
-def open_table(path: str | Path, options: ReadOptions) -> AbstractContextManager[Table]:
+def _up_to_a_fault(convert: Callable[[Rows], Batch], rows: Rows) -> Iterator[Batch]:
+    """Hand over the rows above a bad cell before raising, wherever batches happen to end."""
+    try:
+        batch = convert(rows)
+    except BadLine as fault:
+        if sound := int(np.searchsorted(rows.lines, fault.line)):
+            yield from _up_to_a_fault(convert, rows.part(0, sound))
+        raise
+    yield batch
+
+
+def _read_opening(
+    blocks: Iterator[Block], finder: LayoutFinder, options: ReadOptions, live: bool
+) -> tuple[Layout, Block]:
+    """Find the layout, and return with it the data lines that were read on the way."""
+    wanted = OPENING_LINES + (options.header_line or 0)
+    lines: list[str] = []
+    layout = None
+    while layout is None:
+        block = next(blocks, None)
+        if block:
+            lines += block.text[:-1].split("\n")
+        complete = block is None or len(lines) >= wanted
+        if complete or live:
+            layout = finder.find(lines[:wanted], complete)
+    data = lines[layout.first_data_line - 1 :]
+    return layout, Block(layout.first_data_line, "\n".join([*data, ""]))
+
+
+@contextmanager
+def open_table(path: str | Path, options: ReadOptions, symbolic: bool = False) -> Iterator[Table]:
     """Open a file, or standard input for `-`."""
-    raise NotImplementedError
+    if str(path) == "-":
+        yield Table(cast(io.BufferedIOBase, sys.stdin.buffer), "standard input", options, symbolic)
+    else:
+        with Path(path).open("rb") as stream:
+            yield Table(stream, str(path), options, symbolic)

@@ -1,0 +1,138 @@
+"""Columns of text cells as numbers, symbols or labels."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamhmm.io.columns import Columns
+from streamhmm.io.layout import Layout
+from streamhmm.io.lines import BadLine
+from streamhmm.io.options import ReadOptions
+from streamhmm.io.rows import Rows
+from streamhmm.io.spelling import (
+    GROUPED_NUMBER,
+    MISSING_MARKS,
+    PLAIN_NUMBER,
+    evident_decimal_mark,
+    is_missing,
+    is_number,
+)
+from streamhmm.io.text import listed, quoted
+
+_IN_DOUBT = "leaves the decimal mark in doubt; settle it with --decimal '.' or --decimal ','"
+
+
+def _matches(cells: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+
+
+def _swap_marks(cells: pa.Array) -> pa.Array:
+    for old, new in ((".", "\n"), (",", "."), ("\n", ",")):
+        cells = pc.replace_substring(cells, old, new)
+    return cells
+
+
+class CellReader:
+    def __init__(self, source: str, layout: Layout, columns: Columns, options: ReadOptions) -> None:
+        self._source = source
+        self._columns = columns
+        self._decimal_given = options.decimal is not None
+        # None until a number shows which mark the table uses.
+        self._decimal = options.decimal or evident_decimal_mark(
+            cell for cells in layout.sample for cell in cells
+        )
+        # Semicolons come from countries where 1.234 can be a thousand and more.
+        self._point_in_doubt = layout.separator == ";" and len(layout.sample) > 1
+        self._sentinels = options.missing or ()
+        pointed = [value.replace(",", ".") for value in self._sentinels]
+        self._sentinel_values = [float(v) for v in pointed if is_number(v) and v.count(".") < 2]
+
+    def text(self, rows: Rows, column: int) -> pa.Array:
+        return pc.utf8_trim_whitespace(rows.cells.column(column))
+
+    def numbers(self, rows: Rows, column: int) -> NDArray[np.float64]:
+        """NaN for a missing value. Each number is the float nearest to what is written."""
+        parsed = None
+        if self._decimal == ".":
+            with suppress(pa.ArrowInvalid):
+                parsed = rows.cells.column(column).cast(pa.float64())
+        if parsed is None or not np.isfinite(np.from_dlpack(parsed)).all():
+            parsed = self._untidy_numbers(rows, column)
+        values: NDArray[np.float64] = np.from_dlpack(parsed)
+        self._refuse(rows, column, np.isinf(values), "is too large a number")
+        if self._sentinel_values:
+            return np.where(np.isin(values, self._sentinel_values), np.nan, values)
+        return values
+
+    def words(self, rows: Rows, column: int) -> NDArray[np.object_]:
+        """None for a missing value. "NA" and "?" stay, since either may be a word of the data."""
+        encoded = self.text(rows, column).dictionary_encode()
+        distinct = encoded.dictionary.to_pylist()
+        words = [None if not word or word in self._sentinels else word for word in distinct]
+        return np.array(words, dtype=object)[np.from_dlpack(encoded.indices)]
+
+    def labels(self, rows: Rows, column: int) -> NDArray[np.object_]:
+        words = self.words(rows, column)
+        absent = np.array([word is None for word in words])
+        self._refuse(rows, column, absent, "is no label; with --labels every row needs one")
+        return words
+
+    def symbols(
+        self, rows: Rows, column: int, known: Sequence[int] | Sequence[str]
+    ) -> NDArray[Any]:
+        values: NDArray[Any]
+        if isinstance(known[0], str):
+            values, allowed = self.words(rows, column), {None, *known}
+            unknown = np.array([word not in allowed for word in values])
+            for row in np.flatnonzero(unknown):
+                if is_missing(values[row]):
+                    values[row], unknown[row] = None, False
+        else:
+            values = self.numbers(rows, column)
+            unknown = ~np.isin(values, known) & ~np.isnan(values)
+        if unknown.any():
+            names = listed([str(symbol) for symbol in known])
+            problem = f"is not among the model's symbols ({names}); see --missing"
+            self._refuse(rows, column, unknown, problem)
+        return values
+
+    def _untidy_numbers(self, rows: Rows, column: int) -> pa.Array:
+        cells = self.text(rows, column)
+        marks = pa.array([*MISSING_MARKS, *map(str.lower, self._sentinels)])
+        missing = pc.is_in(pc.utf8_lower(cells), marks)
+        cells = pc.replace_substring(pc.if_else(missing, "0", cells), "\N{MINUS SIGN}", "-")
+        if self._decimal is None:
+            self._settle_decimal(rows, column, cells)
+        if self._decimal == ",":
+            cells = _swap_marks(cells)
+        if not pc.all(_matches(cells, PLAIN_NUMBER)).as_py():
+            grouped = _matches(cells, GROUPED_NUMBER)
+            if not self._decimal_given:  # 1,234 alone may be a slip into the other decimal mark
+                grouped = pc.and_(grouped, _matches(cells, ".*,.*[.,].*"))
+            cells = pc.if_else(grouped, pc.replace_substring(cells, ",", ""), cells)
+            wrong = pc.invert(_matches(cells, PLAIN_NUMBER)).to_numpy(zero_copy_only=False)
+            if wrong.any() and is_number(self.text(rows, column)[int(wrong.argmax())].as_py()):
+                self._refuse(rows, column, wrong, _IN_DOUBT)
+            problem = "is not a number; if it stands for no value, name it with --missing"
+            self._refuse(rows, column, wrong, problem)
+        return pc.if_else(missing, np.nan, pc.utf8_ltrim(cells, "+").cast(pa.float64()))
+
+    def _settle_decimal(self, rows: Rows, column: int, cells: pa.Array) -> None:
+        marked = pc.match_substring_regex(cells, "[.,]")
+        candidates = cells.filter(marked)[:1000].to_pylist()
+        self._decimal = evident_decimal_mark(candidates)
+        if self._decimal is None and self._point_in_doubt and any(map(is_number, candidates)):
+            self._refuse(rows, column, marked.to_numpy(zero_copy_only=False), _IN_DOUBT)
+
+    def _refuse(self, rows: Rows, column: int, wrong: NDArray[np.bool_], problem: str) -> None:
+        """Raise for the first wrong cell, if there is one."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            cell = quoted(self.text(rows, column)[row].as_py())
+            label = self._columns.label(column)
+            raise BadLine(self._source, int(rows.lines[row]), f"{cell} {problem}", label)

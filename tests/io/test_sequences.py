@@ -1,0 +1,101 @@
+import csv
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import streamhmm as sh
+from streamhmm.io.options import ReadOptions
+from streamhmm.io.sequences import read_sequences
+
+NOISE = [3.5, 1.25, 4.0, 1.5, 5.75, 9.0, 2.5, 6.0]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(*texts, **settings):
+        paths = [tmp_path / f"{index}.csv" for index in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_text(text)
+        return read_sequences(paths, ReadOptions(), **settings)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "is_feature"),
+    [
+        ("when", [f"{day} Jan 2024" for day in range(1, 9)], False),
+        ("when", [f"2024-01-31T10:0{minute}:00Z" for minute in range(8)], False),
+        ("Date", [45000 + x for x in NOISE], False),
+        ("Time (s)", np.cumsum(NOISE), False),
+        ("t", np.cumsum(NOISE), False),
+        ("logged", 1.7e9 + np.cumsum(NOISE), False),
+        ("k", np.arange(8) / 100, False),
+        ("k", range(140, 148), False),
+        ("", range(0, 24, 3), False),
+        ("place", ["north"] * 8, False),
+        ("spare", [""] * 8, False),
+        ("T", NOISE, True),
+        ("response_time", NOISE, True),
+        ("rainfall", np.cumsum(NOISE), True),
+    ],
+)
+def test_default_features(read, name, cells, is_feature):
+    text = f"{name},x\n" + "".join(f"{cell},{x}\n" for cell, x in zip(cells, NOISE, strict=True))
+    sequences = read(text)
+    assert sequences.features == ([name, "x"] if is_feature else ["x"])
+    assert_array_equal(sequences.data[0][:, -1], NOISE)
+
+
+def test_files_are_sequences_matched_by_name(read):
+    sequences = read("a,b,s\n1,2,10\n3,4,9\n", "S;B;A\n9.0;6;5\n", labels="s")
+    assert [frames.tolist() for frames in sequences.data] == [[[1, 2], [3, 4]], [[5, 6]]]
+    assert [labels.tolist() for labels in sequences.labels] == [[10, 9], [9]]
+
+
+def test_words_are_not_retyped(read):
+    assert read("s\n007\n7\nNA\n", symbolic=True).data[0].tolist() == ["007", "7", "NA"]
+    assert_array_equal(read("s\n10\n7\nNA\n", symbolic=True).data[0], [10, 7, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "message"),
+    [
+        ("x,s\n1,on\n2,\n", {"labels": "s"}, "line 3, column 's'.*label"),
+        ("x,s\n1,0\n2,NA\n", {"labels": "s"}, "'NA' for a label"),
+        ("x,s\n1,0\n", {"labels": "s", "columns": "x,s"}, "cannot be a feature"),
+        ("x,y\n1,2\n", {"symbolic": True}, "one column"),
+        ("x,y\n1,\n", {"columns": "x,y"}, "'y' has no values"),
+        ("rain\nsun\nrain\n", {"symbolic": True}, "--header-line"),
+        ("x,y\n", {}, "no rows of data"),
+        ("sky\nrain\nsun\n", {}, "--emission categorical"),
+    ],
+)
+def test_a_fault_is_named(read, text, settings, message):
+    with pytest.raises(sh.Error, match=message):
+        read(text, **settings)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "separator", "head", "columns"),
+    [
+        ("occupancy/data*.txt", ",", 1, range(2, 8)),
+        ("tug/*.csv", ",", 1, range(6)),
+        ("nab/*.csv", ",", 1, [1]),
+        ("logs/airquality_nodate.csv", ";", 1, range(1, 14)),
+        ("logs/household_power.txt", ";", 1, range(2, 9)),
+        ("logs/hobo_creek.csv", ",", 2, range(1, 6)),
+        ("logs/campbell_toa5.txt", ",", 4, [*range(2, 37), *range(38, 50)]),
+    ],
+)
+def test_real_logs_equal_a_reading_made_for_each(data_folder, pattern, separator, head, columns):
+    paths = sorted(data_folder.glob(pattern))
+    assert paths
+    for path in paths:
+        rows = list(csv.reader(path.read_text("utf-8").splitlines()[head:], delimiter=separator))
+        cells = [[row[i].replace(",", ".").strip("?") or "nan" for i in columns] for row in rows]
+        expected = np.array([[float(cell) for cell in row] for row in cells])
+        expected[expected == -200] = np.nan
+        (frames,) = read_sequences([path], ReadOptions(missing=["-200"])).data
+        assert_array_equal(frames, expected[:, ~np.isnan(expected).all(axis=0)])
