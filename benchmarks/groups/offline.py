@@ -20,8 +20,14 @@ TARGETS = {
     "dense": (1.5, 10, 3),
     "sparse": (20, 100, 100),
 }
-# Peers that take seconds a call and many times as long as another peer.
-HOPELESS: dict[str, str] = {}
+# Peers that would add seconds to a cell, and take about twice as long as another or more.
+HOPELESS = {
+    "speech/filter": "hmmlearn",
+    "speech/em": "hmmlearn",
+    "sparse/filter": "hmmlearn",
+    "sparse/viterbi": "librosa",
+    "sparse/em": "hmmlearn",
+}
 
 
 def _cell(row: str, task: str, target: float) -> Cell:
@@ -29,7 +35,7 @@ def _cell(row: str, task: str, target: float) -> Cell:
     function, libraries = TASKS[task]
     notes = [ours.EM_NOTE] if task == "em" else []
     if name in HOPELESS:
-        notes.append(f"{HOPELESS[name]} is left out: it is several times slower than another peer.")
+        notes.append(f"{HOPELESS[name]} is left out: it is far slower than another peer.")
     return Cell(
         name,
         target,
