@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamhmm.io.columns import Columns
+from streamhmm.io.columns import Columns, Role
 from streamhmm.io.layout import Layout
 from streamhmm.io.lines import BadLine
 from streamhmm.io.options import ReadOptions
@@ -55,6 +55,13 @@ class CellReader:
     def text(self, rows: Rows, column: int) -> pa.Array:
         return pc.utf8_trim_whitespace(rows.cells.column(column))
 
+    def check_for_totals(self, rows: Rows) -> None:
+        """A spreadsheet's row of totals would pass for one more frame."""
+        for column in self._columns.with_role(Role.TIME, Role.ROW_NUMBER)[:1]:
+            totals = _matches(rows.cells.column(column), "(?i) *(grand )?(totals?|sum|average):? *")
+            if totals.true_count:
+                self._refuse(rows, column, np.asarray(totals), "is no frame; remove the row")
+
     def numbers(self, rows: Rows, column: int) -> NDArray[np.float64]:
         """NaN for a missing value. Each number is the float nearest to what is written."""
         parsed = None
@@ -63,7 +70,7 @@ class CellReader:
                 parsed = rows.cells.column(column).cast(pa.float64())
         if parsed is None or not np.isfinite(np.from_dlpack(parsed)).all():
             parsed = self._untidy_numbers(rows, column)
-        values: NDArray[np.float64] = np.from_dlpack(parsed)
+        values = np.asarray(np.from_dlpack(parsed), np.float64)
         self._refuse(rows, column, np.isinf(values), "is too large a number")
         if self._sentinel_values:
             return np.where(np.isin(values, self._sentinel_values), np.nan, values)
@@ -74,7 +81,7 @@ class CellReader:
         encoded = self.text(rows, column).dictionary_encode()
         distinct = encoded.dictionary.to_pylist()
         words = [None if not word or word in self._sentinels else word for word in distinct]
-        return np.array(words, dtype=object)[np.from_dlpack(encoded.indices)]
+        return np.array(words, dtype=object)[np.from_dlpack(encoded.indices).astype(np.intp)]
 
     def labels(self, rows: Rows, column: int) -> NDArray[np.object_]:
         words = self.words(rows, column)

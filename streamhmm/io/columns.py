@@ -9,7 +9,7 @@ import numpy as np
 
 from streamhmm.errors import Error
 from streamhmm.io.layout import Layout
-from streamhmm.io.spelling import PLAIN_NUMBER, is_missing, is_number, is_time
+from streamhmm.io.spelling import PLAIN_NUMBER, is_missing, is_time, resembles_number
 from streamhmm.io.text import listed, quoted
 
 _TIME_NAME = re.compile(
@@ -46,7 +46,7 @@ def _role(name: str | None, sample: list[str]) -> Role:
         return Role.TIME
     if _key(name or "") in _ROW_NAMES:
         return Role.ROW_NUMBER
-    if cells and not any(map(is_number, cells)):
+    if cells and not any(map(resembles_number, cells)):
         return Role.TEXT
     pointed = (cell.replace(",", ".") for cell in cells)
     values = np.array([float(cell) for cell in pointed if re.fullmatch(PLAIN_NUMBER, cell)])

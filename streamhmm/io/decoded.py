@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -29,14 +30,32 @@ def _as_cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if set(text) & set(',;"') else text
 
 
+def _as_column(texts: Sequence[str]) -> pa.Array:
+    return _split("\n".join(map(_as_cell, texts)).encode(), "\n")
+
+
 def _as_cells(texts: pa.Array) -> pa.Array:
     if pc.any(pc.match_substring_regex(texts, r'^[ =+@-]|[,;"]|[^ -~]')).as_py():
-        return pa.array([_as_cell(text) for text in texts.to_pylist()])
+        return _as_column(texts.to_pylist())
     return texts
 
 
-def _to_arrow(values: NDArray[Any]) -> pa.Array:
-    return pa.array(np.ascontiguousarray(values))
+def _split(data: bytes, separator: str) -> pa.Array:
+    """Made from buffers, because `pa.array` first imports pandas wherever that is installed."""
+    buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int32)), pa.py_buffer(data)]
+    return pc.split_pattern(pa.Array.from_buffers(pa.string(), 1, buffers), separator).values
+
+
+def _number_rows(values: NDArray[Any]) -> pa.Array:
+    """Each row's numbers with commas between, in the fewest digits that restore every bit.
+
+    Formatting floats is most of the cost of decoding a file, and orjson is by far the fastest.
+    """
+    rows = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+    return _split(rows[2:-2], "],[")
+
+
+_COMMA, _NEWLINE, _NOTHING = _split(b", \n ", " ")
 
 
 class _Queue:
@@ -73,7 +92,7 @@ class DecodedWriter:
         self._output = output
         self._smoothed = smoothed
         self._frame = first_frame
-        self._state_cells = pa.array([_as_cell(name) for name in state_names])
+        self._state_cells = _as_column(state_names)
         self._rows_per_write = max(1, _CELLS_PER_WRITE // len(state_names))
         self._queues = [_Queue() for _ in range(2 + len(time_names))]
         header = ["frame", "state", *(f"p_{name}" for name in state_names), *time_names]
@@ -96,13 +115,13 @@ class DecodedWriter:
     def _write(self, path: NDArray[Any], posteriors: NDArray[Any], *times: pa.Array) -> None:
         frames = np.arange(self._frame, self._frame + len(path))
         self._frame += len(path)
+        indices = pa.py_buffer(np.ascontiguousarray(path, np.int64))
         cells = [
-            _to_arrow(frames).cast(pa.string()),
-            self._state_cells.take(_to_arrow(path)),
-            *(_to_arrow(column).cast(pa.string()) for column in posteriors.T),
+            _number_rows(frames[:, None]),
+            self._state_cells.take(pa.Array.from_buffers(pa.int64(), len(path), [None, indices])),
+            _number_rows(posteriors),
             *map(_as_cells, times),
         ]
-        rows = pc.binary_join_element_wise(*cells, ",")
-        text = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")
-        self._output.write(text[0].as_buffer())
-        self._output.write(b"\n")
+        rows = pc.binary_join_element_wise(*cells, _COMMA)
+        _, offsets, text = pc.binary_join_element_wise(rows, _NOTHING, _NEWLINE).buffers()
+        self._output.write(text[: np.frombuffer(offsets, np.int32)[len(rows)]])

@@ -7,7 +7,7 @@ MISSING_MARKS = ("", "?", "na", "n/a", "#n/a", "nan", "-nan", "null")
 
 PLAIN_NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 GROUPED_NUMBER = r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?"
-SWAP_MARKS = str.maketrans(".,", ",.")
+_SWAP_MARKS = str.maketrans(".,", ",.")
 
 _WITH_POINT = re.compile(f"{PLAIN_NUMBER}|{GROUPED_NUMBER}")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -24,12 +24,18 @@ def is_missing(cell: str) -> bool:
 
 def possible_decimal_marks(cell: str) -> str:
     """The marks under which the cell is a number: '', '.', ',' or both, as for 12 and 1,234."""
-    readings = {".": cell, ",": cell.translate(SWAP_MARKS)}
+    cell = cell.replace("\N{MINUS SIGN}", "-")
+    readings = {".": cell, ",": cell.translate(_SWAP_MARKS)}
     return "".join(mark for mark, text in readings.items() if _WITH_POINT.fullmatch(text))
 
 
 def is_number(cell: str) -> bool:
     return bool(_WITH_POINT.fullmatch(cell) or possible_decimal_marks(cell))
+
+
+def resembles_number(cell: str) -> bool:
+    """True for "$1.50", "(0.2)" and "21.5 kg" too: faults to report, not text to leave out."""
+    return is_number(cell) or bool(re.fullmatch(r"\W{0,3}\d+[.,]\d+\W{0,3}[a-zA-Z/]{0,4}", cell))
 
 
 def is_time(cell: str) -> bool:

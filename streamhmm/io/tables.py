@@ -76,6 +76,7 @@ class Table:
             )
 
     def observations(self, rows: Rows, chosen: list[int], symbols: Symbols | None) -> NDArray[Any]:
+        self.cells.check_for_totals(rows)
         if symbols is not None:
             return self.cells.symbols(rows, chosen[0], symbols)
         return np.column_stack([self.cells.numbers(rows, column) for column in chosen])

@@ -16,7 +16,7 @@ def read(tmp_path):
     def read(*texts, **settings):
         paths = [tmp_path / f"{index}.csv" for index in range(len(texts))]
         for path, text in zip(paths, texts, strict=True):
-            path.write_text(text)
+            path.write_text(text, "utf-8")
         return read_sequences(paths, ReadOptions(), **settings)
 
     return read
@@ -36,6 +36,7 @@ def read(tmp_path):
         ("", range(0, 24, 3), False),
         ("place", ["north"] * 8, False),
         ("spare", [""] * 8, False),
+        ("depth", [f"\N{MINUS SIGN}{x}" for x in NOISE], True),
         ("T", NOISE, True),
         ("response_time", NOISE, True),
         ("rainfall", np.cumsum(NOISE), True),
@@ -68,6 +69,7 @@ def test_words_are_not_retyped(read):
         ("x,y\n1,2\n", {"symbolic": True}, "one column"),
         ("x,y\n1,\n", {"columns": "x,y"}, "'y' has no values"),
         ("rain\nsun\nrain\n", {"symbolic": True}, "--header-line"),
+        ("x,y\n1,2.5 kg\n", {}, "line 2, column 'y'"),
         ("x,y\n", {}, "no rows of data"),
         ("sky\nrain\nsun\n", {}, "--emission categorical"),
     ],

@@ -127,6 +127,7 @@ def test_blank_rows_are_reported_and_can_be_kept(caplog):
         (CLEAN.replace("410.5", "410,5"), "line 3: 4 cell.*has 3"),
         (CLEAN + '10:03,1,"2\n10:04,1,2\n', "line 5: a quote"),
         (CLEAN + '10:03,1,"2\n10:04,1,"2"\n', "line 5: a quote"),
+        (CLEAN + "Total,40.25,2010.5\n", "line 5, column 'time': 'Total'"),
         (CLEAN + CLEAN, "line 5, column 'air_temp'"),
         ("time,air_temp\n10:00,1\n", "no column 'CO2'.*--columns"),
         ("air_temp,CO2,CO2\n1,2,3\n", "columns 2 and 3.*--columns"),
