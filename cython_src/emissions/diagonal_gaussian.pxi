@@ -1,0 +1,130 @@
+# Gaussians with independent features. Differences from the mean are taken before anything is
+# squared, so an offset in the data costs no precision.
+
+cdef class GaussianScorer(Scorer):
+    """What a mixture needs of its components: scores for one vector of them at a time."""
+
+    cdef const double* means
+    cdef const double* centres
+    cdef const double* constants
+
+    cdef void score_vector(
+        self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, double* out,
+        double* scratch,
+    ) noexcept nogil:
+        """Score states j..j + LANES into their columns of `out`."""
+
+    cdef Py_ssize_t score(
+        self, const double* x, Py_ssize_t count, double* out, double* scratch
+    ) noexcept nogil:
+        cdef bint gaps = not all_ordinary(x, count * self.width)
+        cdef Py_ssize_t j, valid = first_too_large(x, count, self.width) if gaps else count
+        for j from 0 <= j < self.padded by LANES:
+            self.score_vector(x, valid, j, gaps, out + j, scratch)
+        return valid
+
+
+@cython.final
+cdef class DiagonalGaussianScorer(GaussianScorer):
+    """Statistics, about `centres`: each feature's count, then sums, then sums of squares."""
+
+    cdef const double* curvatures
+    cdef const double* normalisers
+
+    def __init__(self, means, variances, centres, Py_ssize_t padded=0):
+        self.set_shape(len(means), means.shape[1], padded)
+        self.statistics_rows = 3 * self.width
+        normalisers = -0.5 * (np.log(variances) + log(2 * M_PI))
+        self.means = self.panels(means, self.padded, 0.0)
+        self.centres = self.means if centres is means else self.panels(centres, self.padded, 0.0)
+        self.curvatures = self.panels(-0.5 / variances, self.padded, 0.0)
+        self.normalisers = self.panels(normalisers, self.padded, 0.0)
+        self.constants = self.rows(normalisers.sum(axis=1), self.padded, -INFINITY)
+
+    cdef inline Py_ssize_t score_tiles(
+        self, const double* x, Py_ssize_t t, Py_ssize_t count, Py_ssize_t j, double* out,
+        int frames, bint gaps,
+    ) noexcept nogil:
+        cdef Py_ssize_t d, width = self.width, padded = self.padded
+        cdef const double* means = self.means + j * width
+        cdef const double* curvatures = self.curvatures + j * width
+        cdef const double* normalisers = self.normalisers + j * width
+        cdef vec sums[4]
+        cdef vec value, offset, more, constant = load(self.constants + j)
+        cdef int r
+        while t + frames <= count:
+            for r in range(frames):
+                sums[r] = constant
+            for d in range(width):
+                for r in range(frames):
+                    value = splat(x[(t + r) * width + d])
+                    offset = value - load(means + d * LANES)
+                    more = multiply_add(offset * load(curvatures + d * LANES), offset, sums[r])
+                    if gaps:
+                        more = if_present(value, more, sums[r] - load(normalisers + d * LANES))
+                    sums[r] = more
+            for r in range(frames):
+                store(out + (t + r) * padded, sums[r])
+            t += frames
+        return t
+
+    cdef void score_vector(
+        self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, double* out,
+        double* scratch,
+    ) noexcept nogil:
+        cdef Py_ssize_t t
+        if gaps:
+            t = self.score_tiles(x, 0, count, j, out, 4, True)
+        else:
+            t = self.score_tiles(x, 0, count, j, out, 4, False)
+        self.score_tiles(x, t, count, j, out, 1, True)
+
+    cdef inline Py_ssize_t accumulate_tiles(
+        self, const double* x, Py_ssize_t count, const double* weights, vec total, Py_ssize_t j,
+        Py_ssize_t d, double* statistics, int features, bint gaps,
+    ) noexcept nogil:
+        cdef Py_ssize_t t, width = self.width, padded = self.padded
+        cdef const double* centres = self.centres + j * width
+        cdef vec counts[3]
+        cdef vec sums[3]
+        cdef vec squares[3]
+        cdef vec value, offset, weight, zero = splat(0.0)
+        cdef int f
+        while d + features <= width:
+            for f in range(features):
+                sums[f] = squares[f] = zero
+                counts[f] = zero if gaps else total
+            for t in range(count):
+                weight = load(weights + t * padded + j)
+                for f in range(features):
+                    value = splat(x[t * width + d + f])
+                    offset = value - load(centres + (d + f) * LANES)
+                    if gaps:
+                        offset = if_present(value, offset, zero)
+                        counts[f] += if_present(value, weight, zero)
+                    value = weight * offset
+                    sums[f] += value
+                    squares[f] = multiply_add(value, offset, squares[f])
+            for f in range(features):
+                add_to(statistics + (d + f) * padded + j, counts[f])
+                add_to(statistics + (width + d + f) * padded + j, sums[f])
+                add_to(statistics + (2 * width + d + f) * padded + j, squares[f])
+            d += features
+        return d
+
+    cdef void accumulate(
+        self, const double* x, Py_ssize_t count, const double* weights, double* statistics,
+        double* scratch,
+    ) noexcept nogil:
+        cdef bint gaps = not all_ordinary(x, count * self.width)
+        cdef Py_ssize_t j, d
+        cdef vec total
+        for j from 0 <= j < self.padded by LANES:
+            total = column_sum(weights + j, count, self.padded)
+            if not lanes_below(splat(0.0), total):
+                continue
+            if gaps:
+                d = self.accumulate_tiles(x, count, weights, total, j, 0, statistics, 3, True)
+            else:
+                d = self.accumulate_tiles(x, count, weights, total, j, 0, statistics, 3, False)
+            self.accumulate_tiles(x, count, weights, total, j, d, statistics, 1, True)

@@ -1,0 +1,85 @@
+# What the recursions ask of an emission family. Lanes are states; frames are contiguous doubles.
+
+# Squares of values up to this size are still finite.
+cdef double LARGEST = 1e150
+LARGEST_VALUE = LARGEST
+
+
+cdef class Scorer(Parameters):
+    cdef readonly Py_ssize_t n, padded, width
+    # Statistics are this many rows of `padded` values.
+    cdef readonly Py_ssize_t statistics_rows
+
+    cdef void set_shape(self, Py_ssize_t n, Py_ssize_t width, Py_ssize_t padded=0):
+        self.n, self.width, self.padded = n, width, padded or padded_size(n)
+
+    cdef Py_ssize_t scratch_size(self, Py_ssize_t count) noexcept nogil:
+        return 0
+
+    cdef Py_ssize_t score(
+        self, const double* x, Py_ssize_t count, double* out, double* scratch
+    ) noexcept nogil:
+        """Padded rows of log P(frame | state). Returns `count`, or the first invalid frame."""
+        return 0
+
+    cdef void accumulate(
+        self, const double* x, Py_ssize_t count, const double* weights, double* statistics,
+        double* scratch,
+    ) noexcept nogil:
+        """Add valid frames to the statistics, given a padded row of state weights for each."""
+
+    cdef Py_ssize_t prepare(
+        self, const double* x, Py_ssize_t count, const Block* block, bint scaled, double* scratch
+    ) noexcept nogil:
+        """`score`, as the recursions take it: shifted, and also exponentiated if `scaled`."""
+        cdef Py_ssize_t t, j, padded = self.padded, valid = self.score(x, count, block.logs, scratch)
+        cdef double* logs = block.logs
+        cdef double* shifts = block.shifts
+        cdef double* out = block.scaled
+        cdef vec top
+        if valid < count:
+            return valid
+        for t in range(count):
+            top = finite_or_lowest(row_max(logs + t * padded, padded))
+            shifts[t] = lane(top, 0)
+            for j from t * padded <= j < (t + 1) * padded by LANES:
+                store(logs + j, load(logs + j) - top)
+        if scaled:
+            for j from 0 <= j < count * padded by LANES:
+                store(out + j, vector_exp(load(logs + j)))
+        return count
+
+
+cdef inline bint all_ordinary(const double* x, Py_ssize_t size) noexcept nogil:
+    """Whether no value is missing, infinite or too large."""
+    cdef int ordinary = ALL_LANES
+    cdef Py_ssize_t k
+    cdef vec value
+    for k from 0 <= k < size by LANES:
+        value = load_within(x + k, size - k)
+        ordinary &= lanes_below(larger(value, -value), splat(LARGEST))
+    return ordinary == ALL_LANES
+
+
+cdef Py_ssize_t first_too_large(const double* x, Py_ssize_t count, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(count * width):
+        if fabs(x[k]) >= LARGEST:
+            return k // width
+    return count
+
+
+cdef inline vec if_present(vec value, vec then, vec otherwise) noexcept nogil:
+    return if_below(value, splat(INFINITY), then, otherwise)
+
+
+cdef inline void add_to(double* target, vec amount) noexcept nogil:
+    store(target, load(target) + amount)
+
+
+cdef inline vec column_sum(const double* weights, Py_ssize_t count, Py_ssize_t step) noexcept nogil:
+    cdef vec total = splat(0.0)
+    cdef Py_ssize_t t
+    for t in range(count):
+        total += load(weights + t * step)
+    return total

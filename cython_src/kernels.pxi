@@ -1,0 +1,45 @@
+# Every kernel, in one translation unit so that they inline into each other.
+
+from math import isqrt, prod
+
+import numpy as np
+
+from streamhmm.errors import Error, ImpossibleObservation
+from streamhmm.kernels.arcs import arrange_arcs
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
+from libc.float cimport DBL_MAX, DBL_MIN
+from libc.math cimport INFINITY, M_PI, fabs, floor, lgamma, log, signbit, sqrt
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memmove, memset
+
+cnp.import_array()
+
+include "vector.pxi"
+include "memory.pxi"
+include "products.pxi"
+include "chain.pxi"
+include "forward.pxi"
+include "backward.pxi"
+include "viterbi.pxi"
+include "sampling.pxi"
+include "emissions/scorer.pxi"
+include "emissions/categorical.pxi"
+include "emissions/diagonal_gaussian.pxi"
+include "emissions/full_gaussian.pxi"
+include "emissions/mixture.pxi"
+include "emissions/student_t.pxi"
+include "emissions/poisson.pxi"
+include "emissions/product.pxi"
+include "emissions/scores.pxi"
+include "engine.pxi"
+include "window.pxi"
+include "survivors.pxi"
+include "lagged_smoothing.pxi"
+include "update.pxi"
+include "streams.pxi"
+include "stream_state.pxi"
+include "offline.pxi"
+include "expectation.pxi"

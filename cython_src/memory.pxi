@@ -1,0 +1,154 @@
+# How arrays are laid out for the kernels: padding, panels, scratch space and input frames.
+
+cdef inline Py_ssize_t round_up(Py_ssize_t size, Py_ssize_t unit) noexcept nogil:
+    return (size + unit - 1) // unit * unit
+
+
+cdef Py_ssize_t unrolled_size(Py_ssize_t n) noexcept nogil:
+    """Small models are rounded up to the sizes that the recursions are specialised for."""
+    return 2 if n <= 2 else 4 if n <= 4 else SMALL if n <= SMALL else n
+
+
+cpdef Py_ssize_t padded_size(Py_ssize_t n) noexcept:
+    return round_up(unrolled_size(n), LANES)
+
+
+cdef inline double* doubles(cnp.ndarray array) noexcept:
+    return <double*>cnp.PyArray_DATA(array)
+
+
+cdef inline double* cache_aligned(void* address) noexcept nogil:
+    return <double*>((<size_t>address + 63) & ~(<size_t>63))
+
+
+cdef cnp.ndarray aligned(shape, double value):
+    """A filled array that starts on a cache line."""
+    cdef Py_ssize_t size = prod(shape)
+    cdef cnp.ndarray spare = np.full(size + 8, value)
+    cdef Py_ssize_t skip = cache_aligned(doubles(spare)) - doubles(spare)
+    return spare[skip:skip + size].reshape(shape)
+
+
+cdef class Parameters:
+    """Owns the arrays that a kernel reads through raw pointers."""
+
+    cdef list arrays
+
+    def __cinit__(self):
+        self.arrays = []
+
+    cdef void* keep(self, cnp.ndarray array) except NULL:
+        self.arrays.append(array)
+        return cnp.PyArray_DATA(array)
+
+    cdef double* rows(self, table, Py_ssize_t padded, double filler) except NULL:
+        """Keep `table`, whose last axis is the state, with that axis padded."""
+        result = aligned((*table.shape[:table.ndim - 1], padded), filler)
+        result[..., :table.shape[table.ndim - 1]] = table
+        return <double*>self.keep(result)
+
+    cdef double* panels(self, table, Py_ssize_t padded, filler) except NULL:
+        """Keep a (states, entries) table as [vector][entry][lane], the order kernels read it in."""
+        n, entries = table.shape
+        whole = np.empty((padded, entries))
+        whole[:n] = table
+        whole[n:] = filler
+        result = aligned((padded // LANES, entries, LANES), 0.0)
+        result[...] = whole.reshape(padded // LANES, LANES, entries).transpose(0, 2, 1)
+        return <double*>self.keep(result)
+
+
+cdef inline double* take(double** cursor, Py_ssize_t size) noexcept nogil:
+    """Carve `size` doubles off scratch space, keeping the rest aligned."""
+    cdef double* piece = cursor[0]
+    cursor[0] = piece + round_up(size, 8)
+    return piece
+
+
+ctypedef fused number:
+    cnp.npy_double
+    cnp.npy_float
+    cnp.npy_int64
+    cnp.npy_int32
+    cnp.npy_int16
+    cnp.npy_uint8
+
+cdef struct Frames:
+    const char* data
+    Py_ssize_t count
+    Py_ssize_t width
+    Py_ssize_t frame_step
+    Py_ssize_t feature_step
+    int kind
+
+
+cdef inline bint is_readable(cnp.ndarray array) noexcept:
+    """Whether `stage` reads this array where it lies."""
+    return (
+        cnp.PyArray_TYPE(array) in (
+            cnp.NPY_DOUBLE, cnp.NPY_FLOAT, cnp.NPY_INT64, cnp.NPY_INT32, cnp.NPY_INT16,
+            cnp.NPY_UINT8,
+        )
+        and cnp.PyArray_ISALIGNED(array)
+        and cnp.PyArray_ISNOTSWAPPED(array)
+    )
+
+
+cdef cnp.ndarray readable(cnp.ndarray array):
+    return array if is_readable(array) else array.astype(np.float64)
+
+
+cdef bint view_frames(cnp.ndarray array, Py_ssize_t width, Frames* frames) noexcept:
+    """Describe a (T, width), (T,) or (width,) array; false for any other."""
+    cdef int axes = cnp.PyArray_NDIM(array)
+    cdef cnp.npy_intp* shape = cnp.PyArray_DIMS(array)
+    cdef cnp.npy_intp* steps = cnp.PyArray_STRIDES(array)
+    if axes == 2 and shape[1] == width or axes == 1 and width == 1:
+        frames.count = shape[0]
+    elif axes == 1 and shape[0] == width:
+        frames.count = 1
+    else:
+        return False
+    frames.data = <const char*>cnp.PyArray_DATA(array)
+    frames.width = width
+    frames.feature_step = steps[axes - 1] if width > 1 else steps[0]
+    frames.frame_step = steps[0] if frames.count > 1 else width * frames.feature_step
+    frames.kind = cnp.PyArray_TYPE(array)
+    return is_readable(array)
+
+
+cdef inline const double* convert(
+    const number* first, const Frames* frames, Py_ssize_t count, double* buffer
+) noexcept nogil:
+    cdef Py_ssize_t t, d, width = frames.width, size = sizeof(number)
+    cdef const char* frame
+    if frames.feature_step == size and frames.frame_step == width * size:
+        if number is cnp.npy_double:
+            return first
+        else:
+            for t in range(count * width):
+                buffer[t] = first[t]
+            return buffer
+    for t in range(count):
+        frame = <const char*>first + t * frames.frame_step
+        for d in range(width):
+            buffer[t * width + d] = (<const number*>(frame + d * frames.feature_step))[0]
+    return buffer
+
+
+cdef const double* stage(
+    const Frames* frames, Py_ssize_t start, Py_ssize_t count, double* buffer
+) noexcept nogil:
+    """A block of frames as contiguous doubles, so that no whole input is ever copied."""
+    cdef const char* first = frames.data + start * frames.frame_step
+    if frames.kind == cnp.NPY_DOUBLE:
+        return convert(<const cnp.npy_double*>first, frames, count, buffer)
+    if frames.kind == cnp.NPY_FLOAT:
+        return convert(<const cnp.npy_float*>first, frames, count, buffer)
+    if frames.kind == cnp.NPY_INT64:
+        return convert(<const cnp.npy_int64*>first, frames, count, buffer)
+    if frames.kind == cnp.NPY_INT32:
+        return convert(<const cnp.npy_int32*>first, frames, count, buffer)
+    if frames.kind == cnp.NPY_INT16:
+        return convert(<const cnp.npy_int16*>first, frames, count, buffer)
+    return convert(<const cnp.npy_uint8*>first, frames, count, buffer)

@@ -1,0 +1,174 @@
+# Inference on one whole sequence.
+
+@cython.final
+@cython.no_gc
+cdef class Sequence:
+    """One sequence under one engine. Each method is a whole computation on it."""
+
+    cdef Engine engine
+    cdef const Chain* chain
+    cdef cnp.ndarray array, memory
+    cdef Frames frames
+    cdef Work work
+    cdef double* belief
+
+    def __init__(self, Engine engine not None, cnp.ndarray array not None):
+        self.engine, self.chain = engine, engine.chain
+        self.array = engine.view(array, &self.frames)
+        self.memory = engine.open_work(&self.work, self.frames.count, belief_size(self.chain))
+        self.belief = self.work.extra
+        begin_belief(self.chain, self.belief)
+
+    cdef cnp.ndarray new_table(self):
+        cdef cnp.npy_intp[2] shape = [self.frames.count, self.chain.n]
+        return cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+
+    cdef int forward(self, double* rows, Keep keep) except -1:
+        cdef Py_ssize_t count = self.frames.count
+        cdef unsigned int mode
+        with nogil:
+            mode = flush_denormals()
+            if (
+                sweep_forward(self.engine, &self.frames, NULL, 0, count, self.belief, rows, keep, &self.work)
+                and count and keep != KEEP_FILTERED
+            ):
+                end_sequence(
+                    self.chain, self.belief,
+                    rows + (count - 1) * self.chain.n if rows != NULL else NULL, count, &self.work,
+                )
+            set_float_mode(mode)
+        return self.engine.check(&self.work, &self.frames)
+
+    def log_likelihood(self):
+        self.forward(NULL, KEEP_LIKELIHOOD)
+        return self.belief[LOG_LIKELIHOOD]
+
+    def filter(self, Streams after=None):
+        """Filtered posteriors, from the start or continuing a stream."""
+        if after is not None:
+            memcpy(self.belief, after.beliefs, belief_size(self.chain) * sizeof(double))
+        cdef cnp.ndarray table = self.new_table()
+        self.forward(doubles(table), KEEP_FILTERED)
+        return table
+
+    def smooth(self):
+        cdef cnp.ndarray table = self.new_table()
+        cdef double* rows = doubles(table)
+        cdef unsigned int mode
+        self.forward(rows, KEEP_FOR_SMOOTHING)
+        with nogil:
+            mode = flush_denormals()
+            smooth_in_place(self.chain, rows, self.frames.count, &self.work)
+            set_float_mode(mode)
+        return table
+
+    def arc_posteriors(self):
+        """(T - 1, arcs): the probability that each step took each arc."""
+        cdef Transitions transitions = self.engine.transitions
+        cdef Py_ssize_t t, size = transitions.counts_size, steps = max(self.frames.count - 1, 0)
+        cdef cnp.ndarray table = self.new_table(), counts = np.zeros((steps, size))
+        cdef double* rows = doubles(table)
+        cdef double* step_counts = doubles(counts)
+        cdef unsigned int mode
+        self.forward(rows, KEEP_FOR_SMOOTHING)
+        self.work.frames = 1
+        with nogil:
+            mode = flush_denormals()
+            for t in range(steps - 1, -1, -1):
+                smooth_block(self.chain, rows, t + 1, False, step_counts + t * size, &self.work)
+                weigh_panel_counts(self.chain, step_counts + t * size)
+            set_float_mode(mode)
+        return transitions.by_arc(counts)
+
+    def viterbi(self):
+        cdef const Chain* chain = self.chain
+        cdef Py_ssize_t frames = self.frames.count
+        cdef cnp.ndarray path = empty(frames, cnp.NPY_INT64)
+        cdef cnp.ndarray pointers = empty(frames * chain.n + chain.padded, cnp.NPY_INT32)
+        cdef int32_t* first_pointer = <int32_t*>cnp.PyArray_DATA(pointers)
+        cdef int64_t* states = <int64_t*>cnp.PyArray_DATA(path)
+        cdef double score = 0.0
+        cdef unsigned int mode
+        if frames:
+            with nogil:
+                mode = flush_denormals()
+                self.find_best_path(first_pointer, states, &score)
+                set_float_mode(mode)
+        self.engine.check(&self.work, &self.frames)
+        return path, score
+
+    cdef bint find_best_path(self, int32_t* pointers, int64_t* path, double* score) noexcept nogil:
+        cdef const Chain* chain = self.chain
+        cdef Work* work = &self.work
+        cdef Py_ssize_t t, count, done, start = 0, frames = self.frames.count
+        cdef vec shifts = splat(0.0)
+        cdef Trellis trellis = Trellis(work.posterior, 0.0, NULL, chain.n, NULL, work.block.work)
+        while start < frames:
+            count = min(work.frames, frames - start)
+            if not self.engine.prepare(&self.frames, start, count, work, False):
+                return False
+            trellis.pointers = pointers + start * chain.n
+            done = extend_paths(chain, &trellis, work.block.logs, count, start == 0)
+            if done < count:
+                return fail(work, IMPOSSIBLE_FRAME, start + done)
+            for t from 0 <= t < count by LANES:
+                shifts += load_within(work.block.shifts + t, count - t)
+            start += count
+        cdef int32_t last = best_last_state(chain, trellis.paths, True, score)
+        if score[0] == -INFINITY:
+            return fail(work, IMPOSSIBLE_END, frames - 1)
+        score[0] += trellis.shift + lane(lane_sum(shifts), 0)
+        trace_back(pointers, chain.n, frames, last, path)
+        return True
+
+    def path_score(self, const int64_t[::1] path):
+        """The sum of log P(frame | state) along a path of valid states, which may stop early."""
+        cdef Work* work = &self.work
+        cdef Py_ssize_t t, count, start = 0
+        cdef double total = 0.0
+        with nogil:
+            while start < self.frames.count:
+                count = min(work.frames, self.frames.count - start)
+                if not self.engine.prepare(&self.frames, start, count, work, False):
+                    break
+                for t in range(min(count, path.shape[0] - start)):
+                    total += work.block.shifts[t] + work.block.logs[t * self.chain.padded + path[start + t]]
+                start += count
+        self.engine.check(work, &self.frames)
+        return total
+
+    def log_table(self, bint before_scores):
+        """The unnormalised forward table in logs, with or without each frame's own scores.
+
+        Without them, on the reversed chain and frames, it is the backward table.
+        """
+        cdef cnp.ndarray table = self.new_table()
+        cdef double* rows = doubles(table)
+        cdef unsigned int mode
+        with nogil:
+            mode = flush_denormals()
+            self.fill_log_table(rows, before_scores)
+            set_float_mode(mode)
+        self.engine.check(
+            &self.work, &self.frames,
+            self.frames.count - 1 - self.work.failed_frame if before_scores else -1,
+        )
+        return table
+
+    cdef void fill_log_table(self, double* rows, bint before_scores) noexcept nogil:
+        cdef const Chain* chain = self.chain
+        cdef Block* block = &self.work.block
+        cdef Py_ssize_t t, i, k, count, n = chain.n, padded = chain.padded
+        cdef double* predicted = self.belief + PREDICTED
+        cdef double earlier, level = 0.0
+        for t in range(self.frames.count):
+            k = t % self.work.frames
+            count = min(self.work.frames, self.frames.count - t)
+            if k == 0 and not self.engine.prepare(&self.frames, t, count, &self.work, False):
+                return
+            earlier = level
+            level += block.shifts[k] + add_logs(predicted, block.logs + k * padded, padded, block.work)
+            for i in range(n):
+                rows[t * n + i] = predicted[i] + earlier if before_scores else block.work[i] + level
+            exponentiate(block.work, padded, block.work + padded)
+            predict_in_logs(chain, block.work, splat(0.0), predicted)

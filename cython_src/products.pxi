@@ -1,0 +1,136 @@
+# Dense products, small enough that a BLAS call would cost more than the work.
+
+cdef inline vec spread(const double* row, Py_ssize_t i, bint in_registers) noexcept nogil:
+    """row[i] in every lane; by a shuffle where that saves the row a trip through memory."""
+    if in_registers:
+        return splat(lane(load(row + i // LANES * LANES), i % LANES))
+    return splat(row[i])
+
+
+cdef inline void row_times_panels(
+    const double* row, const double* panels, Py_ssize_t height, double* out,
+    int across, int chains, bint in_registers,
+) noexcept nogil:
+    """`across` vectors of row @ matrix, each summed in `chains` parts to hide FMA latency."""
+    cdef vec sums[8]
+    cdef Py_ssize_t i, group, whole = height // chains
+    cdef int v, c
+    for c in range(chains):
+        for v in range(across):
+            sums[c * across + v] = (
+                spread(row, c, in_registers) * load(panels + (v * height + c) * LANES)
+            )
+    for group in range(1, whole):
+        for c in range(chains):
+            i = group * chains + c
+            for v in range(across):
+                sums[c * across + v] = multiply_add(
+                    spread(row, i, in_registers),
+                    load(panels + (v * height + i) * LANES),
+                    sums[c * across + v],
+                )
+    for i in range(whole * chains, height):
+        for v in range(across):
+            sums[v] = multiply_add(splat(row[i]), load(panels + (v * height + i) * LANES), sums[v])
+    for v in range(across):
+        if chains == 4:
+            sums[v] = (sums[v] + sums[across + v]) + (sums[2 * across + v] + sums[3 * across + v])
+        elif chains == 2:
+            sums[v] = sums[v] + sums[across + v]
+        store(out + v * LANES, sums[v])
+
+
+cdef void large_row_times_matrix(
+    const double* row, const double* panels, Py_ssize_t height, double* out
+) noexcept nogil:
+    cdef Py_ssize_t j = 0, padded = round_up(height, LANES)
+    while j + 4 * LANES <= padded:
+        row_times_panels(row, panels + j * height, height, out + j, 4, 2, False)
+        j += 4 * LANES
+    if j + 2 * LANES <= padded:
+        row_times_panels(row, panels + j * height, height, out + j, 2, 4, False)
+        j += 2 * LANES
+    if j < padded:
+        row_times_panels(row, panels + j * height, height, out + j, 1, 4, False)
+
+
+cdef inline void row_times_matrix(
+    const double* row, const double* panels, Py_ssize_t height, double* out, int small
+) noexcept nogil:
+    """out = row @ matrix. `small` is the height when that is a compile-time constant, else 0."""
+    cdef int v
+    if not small:
+        large_row_times_matrix(row, panels, height, out)
+        return
+    for v in range(round_up(small, LANES) // LANES):
+        row_times_panels(
+            row, panels + v * small * LANES, small, out + v * LANES,
+            1, 4 if small == SMALL else 2 if small == 4 else 1, True,
+        )
+
+
+# Element (row, column) lies at data[row * row_step + column * column_step]. In a product's right
+# and output operands, a column is a whole vector.
+cdef struct Matrix:
+    double* data
+    Py_ssize_t row_step
+    Py_ssize_t column_step
+
+
+cdef inline Matrix matrix(
+    const double* data, Py_ssize_t row_step, Py_ssize_t column_step
+) noexcept nogil:
+    cdef Matrix result
+    result.data = <double*>data
+    result.row_step = row_step
+    result.column_step = column_step
+    return result
+
+
+cdef inline double* element(Matrix table, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    return table.data + row * table.row_step + column * table.column_step
+
+
+cdef inline Py_ssize_t multiply_tiles(
+    Matrix left, Matrix right, Matrix out, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t inner,
+    Py_ssize_t column, bint add, int down, int across,
+) noexcept nogil:
+    """Whole tiles of `down` rows by `across` vectors, from `row` on. Returns the next row."""
+    cdef vec sums[8]
+    cdef Py_ssize_t k
+    cdef int r, v
+    while row + down <= rows:
+        for r in range(down):
+            for v in range(across):
+                sums[r * across + v] = splat(0.0)
+        for k in range(inner):
+            for r in range(down):
+                for v in range(across):
+                    sums[r * across + v] = multiply_add(
+                        splat(element(left, row + r, k)[0]),
+                        load(element(right, k, column + v)),
+                        sums[r * across + v],
+                    )
+        for r in range(down):
+            for v in range(across):
+                if add:
+                    sums[r * across + v] += load(element(out, row + r, column + v))
+                store(element(out, row + r, column + v), sums[r * across + v])
+        row += down
+    return row
+
+
+cdef inline void multiply(
+    Matrix left, Matrix right, Matrix out, Py_ssize_t rows, Py_ssize_t inner, Py_ssize_t vectors,
+    bint add,
+) noexcept nogil:
+    """out (+)= left @ right. Every tile sums in one order, so a row's bits ignore `rows`."""
+    cdef Py_ssize_t row, pair, last = vectors - 1
+    for pair in range(vectors // 2):
+        row = multiply_tiles(left, right, out, 0, rows, inner, 2 * pair, add, 4, 2)
+        multiply_tiles(left, right, out, row, rows, inner, 2 * pair, add, 1, 2)
+    if vectors % 2:
+        row = multiply_tiles(left, right, out, 0, rows, inner, last, add, 8, 1)
+        row = multiply_tiles(left, right, out, row, rows, inner, last, add, 4, 1)
+        row = multiply_tiles(left, right, out, row, rows, inner, last, add, 2, 1)
+        multiply_tiles(left, right, out, row, rows, inner, last, add, 1, 1)

@@ -1,0 +1,291 @@
+# One stream, or a bank of them in lockstep.
+#
+# A push first filters the whole chunk on a copy of the beliefs, keeping its scores. Bad and
+# impossible frames show up there, before anything has changed. Paths and smoothing follow.
+
+cdef enum:
+    # Below this many scores, a push is over sooner than the GIL changes hands.
+    WORTH_RELEASING_GIL = 256
+
+
+cdef class Streams:
+    """Subclasses give `_frames(chunk)`, which turns any input into (streams * T, D) numbers."""
+
+    cdef Engine engine
+    cdef Policy policy
+    cdef Py_ssize_t count, capacity, belief_step
+    cdef bint banked, takes_arrays, busy
+    cdef readonly bint smooth, finished
+    cdef readonly Py_ssize_t offset
+    cdef cnp.ndarray memory
+    cdef double* beliefs
+    cdef double* trial_beliefs
+    cdef Survivors* survivors
+    cdef Window* rows
+
+    def __init__(
+        self, Engine engine not None, Py_ssize_t count, bint banked, Py_ssize_t lag, bint smooth,
+        bint eager, bint legal, bint takes_arrays,
+    ):
+        if self.engine is not None or count < 1 or lag < 0 or (banked and eager):
+            raise ValueError("invalid stream options")
+        cdef const Chain* chain = engine.chain
+        cdef Py_ssize_t k, size = round_up(belief_size(chain), 8)
+        self.memory = aligned((count * (2 * size + chain.padded),), 0.0)
+        self.survivors = <Survivors*>PyMem_Calloc(count, sizeof(Survivors))
+        self.rows = <Window*>PyMem_Calloc(count, sizeof(Window))
+        if self.survivors == NULL or self.rows == NULL:
+            raise MemoryError()
+        self.count, self.banked, self.smooth, self.takes_arrays = count, banked, smooth, takes_arrays
+        self.policy, self.belief_step = Policy(chain, lag, eager, legal), size
+        self.beliefs = doubles(self.memory)
+        self.trial_beliefs = self.beliefs + count * size
+        for k in range(count):
+            begin_belief(chain, self.beliefs + k * size)
+            self.survivors[k].paths = self.beliefs + 2 * count * size + k * chain.padded
+            self.survivors[k].last_released = -1
+            self.survivors[k].rows.row_bytes = (POINTERS + chain.n) * sizeof(int32_t)
+            self.survivors[k].scores.row_bytes = legal * chain.padded * sizeof(double)
+            self.rows[k].row_bytes = smooth * chain.n * sizeof(double)
+        self.engine = engine
+
+    def __dealloc__(self):
+        cdef Py_ssize_t k
+        for k in range(self.count):
+            PyMem_Free(self.survivors[k].rows.data)
+            PyMem_Free(self.survivors[k].scores.data)
+            PyMem_Free(self.rows[k].data)
+        PyMem_Free(self.survivors)
+        PyMem_Free(self.rows)
+
+    @property
+    def eager(self):
+        return self.policy.eager
+
+    @property
+    def legal(self):
+        return self.policy.legal
+
+    @property
+    def n_streams(self):
+        return self.count
+
+    cdef int reserve(self, Py_ssize_t seen, Py_ssize_t block) except -1:
+        """Windows grow with the stream, so a lag longer than it costs nothing."""
+        cdef Py_ssize_t k, needed = 2 * min(self.policy.lag, seen) + block
+        if needed > self.capacity:
+            needed = min(2 * needed, 2 * self.policy.lag + block)
+            for k in range(self.count):
+                enlarge(&self.survivors[k].rows, needed, self.policy.chain.padded * sizeof(int32_t))
+                enlarge(&self.survivors[k].scores, needed, 0)
+                enlarge(&self.rows[k], needed, 0)
+            self.capacity = needed
+        return 0
+
+    cdef int require_idle(self, bint unfinished=True) except -1:
+        if self.engine is None:
+            raise Error("the decoder was not initialised")
+        if self.busy:
+            raise Error("another thread is using this decoder")
+        if unfinished and self.finished:
+            raise Error("the stream has finished")
+        return 0
+
+    cdef cnp.ndarray output(self, Py_ssize_t frames, bint by_state, int kind):
+        cdef cnp.npy_intp[3] shape = [self.count, frames, self.policy.chain.n]
+        return cnp.PyArray_EMPTY(1 + self.banked + by_state, &shape[1 - self.banked], kind, 0)
+
+    cdef Update new_update(self, Py_ssize_t frames, Py_ssize_t stop, Py_ssize_t path_stop):
+        """Room for `frames` new frames, and for smoothed rows and states up to the two stops."""
+        cdef Update update = Update.__new__(Update)
+        cdef Py_ssize_t smoothed = max(self.offset - self.policy.lag, 0)
+        update.offset, update.path_offset = self.offset, self.survivors.released
+        update.filtered = self.output(frames, True, cnp.NPY_DOUBLE)
+        update.surprise = self.output(frames, False, cnp.NPY_DOUBLE)
+        update.path = self.output(path_stop - update.path_offset, False, cnp.NPY_INT64)
+        if self.policy.eager:
+            update.certain = self.output(path_stop - update.path_offset, False, cnp.NPY_BOOL)
+        if self.smooth:
+            update.smoothed_offset = smoothed
+            update.smoothed = self.output(stop - smoothed, True, cnp.NPY_DOUBLE)
+        return update
+
+    cdef Update commit(self, Update update):
+        self.beliefs, self.trial_beliefs = self.trial_beliefs, self.beliefs
+        if self.banked:
+            update.log_likelihood = np.asarray(
+                <double[:self.count, :self.belief_step]>self.beliefs
+            )[:, LOG_LIKELIHOOD].copy()
+        else:
+            update.log_likelihood = self.beliefs[LOG_LIKELIHOOD]
+        return update
+
+    cdef backup(self):
+        """Only `legal` can fail after the filter has passed, and only from a state with no way on."""
+        if self.policy.legal and self.engine.transitions.has_dead_end:
+            return [export_stream(self, k) for k in range(self.count)]
+        return ()
+
+    cdef int abandon(
+        self, Work* work, const Frames* frames, backup, Py_ssize_t stream, Py_ssize_t frame
+    ) except -1:
+        for k, state in enumerate(backup):
+            import_stream(self, k, state)
+        try:
+            return self.engine.check(work, frames, frame)
+        except Error as error:
+            if self.banked:
+                error.args = (f"stream {stream}: {error}", *error.args[1:])
+            raise
+
+    def push(self, chunk):
+        """Take any number of frames and return their `Update`. An error changes nothing."""
+        cdef Frames frames
+        if self.engine is None or not (
+            self.takes_arrays and type(chunk) is cnp.ndarray
+            and view_frames(chunk, self.engine.scorer.width, &frames)
+        ):
+            chunk = self.engine.view(self._frames(chunk), &frames)
+        self.require_idle()
+        cdef const Chain* chain = self.policy.chain
+        cdef Py_ssize_t length = frames.count // self.count if self.banked else frames.count
+        cdef Py_ssize_t seen = self.offset + length, due = max(seen - self.policy.lag, 0), stream
+        cdef Py_ssize_t detour = (
+            round_up(detour_size(chain, self.policy.lag + 1), 8) if self.policy.legal and due else 0
+        )
+        cdef Work work
+        cdef unsigned int mode
+        self.busy = True
+        try:
+            _memory = self.engine.open_work(&work, frames.count, detour + frames.count * chain.padded)
+            self.reserve(seen, min(length, work.frames))
+            backup = self.backup()
+            update = self.new_update(length, due, seen if self.policy.eager else due)
+            outputs = outputs_of(update)
+            mode = flush_denormals()
+            if frames.count * chain.padded < WORTH_RELEASING_GIL:
+                stream = self.advance(&frames, length, work.extra + detour, outputs, &work)
+            else:
+                with nogil:
+                    stream = self.advance(&frames, length, work.extra + detour, outputs, &work)
+            set_float_mode(mode)
+        finally:
+            self.busy = False
+        if stream < 0:
+            stream = work.failed_frame // length
+            self.abandon(&work, &frames, (), stream, self.offset + work.failed_frame % length)
+        elif stream < self.count:
+            self.abandon(&work, &frames, backup, stream, work.failed_frame)
+        self.offset = seen
+        if self.policy.eager:
+            update.path = update.path[:self.survivors.released - update.path_offset].copy()
+            update.certain = update.certain[:len(update.path)].copy()
+        return self.commit(update)
+
+    cdef Py_ssize_t advance(
+        self, const Frames* frames, Py_ssize_t length, double* scores, Outputs out, Work* work
+    ) noexcept nogil:
+        """Returns the number of streams that got through, or -1 if filtering failed."""
+        cdef const Chain* chain = self.policy.chain
+        cdef Py_ssize_t k
+        if not self.filter_chunk(frames, length, scores, out, work):
+            return -1
+        for k in range(self.count):
+            if not decode_frames(
+                &self.policy, self.survivors + k, scores + k * length * chain.padded, length,
+                &out.release, work,
+            ):
+                return k
+            if self.smooth:
+                out.smoothed = smooth_due_frames(
+                    chain, self.rows + k, self.policy.lag, self.offset,
+                    out.filtered + k * length * chain.n, length, out.smoothed, work,
+                )
+        return self.count
+
+    cdef bint filter_chunk(
+        self, const Frames* frames, Py_ssize_t length, double* scores, Outputs out, Work* work
+    ) noexcept nogil:
+        """Blocks run on from one stream into the next, so that short chunks are scored together."""
+        cdef const Chain* chain = self.policy.chain
+        cdef Py_ssize_t k, t, stop, count, start = 0, stream_stop = length
+        cdef double* belief = self.trial_beliefs
+        copy(belief, self.beliefs, self.count * self.belief_step)
+        while start < frames.count:
+            count, t = min(work.frames, frames.count - start), 0
+            work.block.logs = scores + start * chain.padded
+            if not self.engine.prepare(frames, start, count, work, True):
+                return False
+            while t < count:
+                if start + t == stream_stop:
+                    belief += self.belief_step
+                    stream_stop += length
+                stop = min(count, stream_stop - start)
+                t = filter_frames(
+                    chain, belief, &work.block, t, stop, out.filtered + start * chain.n, self.smooth
+                )
+                if t < stop:
+                    return fail(work, IMPOSSIBLE_FRAME, start + t)
+            measure_surprise(&work.block, count, out.surprise + start)
+            start += count
+        for k in range(self.count):
+            add_surprise(self.trial_beliefs + k * self.belief_step, out.surprise + k * length, length)
+        return True
+
+    def finish(self):
+        """End the stream: apply the end probabilities and release everything still held."""
+        self.require_idle()
+        cdef const Chain* chain = self.policy.chain
+        cdef Py_ssize_t k, seen = self.offset, tail = min(seen, self.policy.lag), n = chain.n
+        cdef Work work
+        _memory = self.engine.open_work(&work, tail, detour_size(chain, tail) * self.policy.legal)
+        backup = self.backup()
+        update = self.new_update(0, seen, seen)
+        out = outputs_of(update)
+        cdef double* rows = NULL
+        copy(self.trial_beliefs, self.beliefs, self.count * self.belief_step)
+        for k in range(self.count if seen else 0):
+            if self.smooth and tail:
+                rows = out.smoothed + k * tail * n
+                memcpy(rows, row_of(self.rows + k, seen - tail), tail * n * sizeof(double))
+            if not end_sequence(
+                chain, self.trial_beliefs + k * self.belief_step,
+                rows + (tail - 1) * n if rows != NULL else NULL, seen, &work,
+            ):
+                self.abandon(&work, NULL, (), k, work.failed_frame)
+            if rows != NULL:
+                smooth_in_place(chain, rows, tail, &work)
+        for k in range(self.count):
+            if not release_tail(&self.policy, self.survivors + k, &out.release, &work):
+                self.abandon(&work, NULL, backup, k, work.failed_frame)
+        self.finished = True
+        return self.commit(update)
+
+    def _export(self):
+        self.require_idle(False)
+        return export_stream(self, 0)
+
+    def _import(self, state):
+        self.require_idle()
+        import_stream(self, 0, state)
+
+
+cdef struct Outputs:
+    double* filtered
+    double* surprise
+    double* smoothed
+    Release release
+
+
+cdef inline void* data_or_null(array) noexcept:
+    return NULL if array is None else cnp.PyArray_DATA(<cnp.ndarray>array)
+
+
+cdef inline Outputs outputs_of(Update update) noexcept:
+    cdef Outputs out
+    out.filtered = <double*>data_or_null(update.filtered)
+    out.surprise = <double*>data_or_null(update.surprise)
+    out.smoothed = <double*>data_or_null(update.smoothed)
+    out.release.path = <int64_t*>data_or_null(update.path)
+    out.release.certain = <cnp.npy_bool*>data_or_null(update.certain)
+    return out

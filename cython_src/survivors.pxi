@@ -1,0 +1,205 @@
+# Fixed-lag Viterbi: which states a stream may release, and when.
+
+cdef struct Policy:
+    const Chain* chain
+    Py_ssize_t lag
+    bint eager
+    bint legal
+
+cdef enum:
+    # A frame's row holds these two, then a back-pointer for each state.
+    ON_BEST_PATH = 0  # the frame's state on the best path so far
+    SURVIVOR_COUNT = 1  # how many of its states surviving paths crossed when last counted, or 0
+    POINTERS = 2
+
+cdef struct Survivors:
+    double* paths
+    Window rows
+    Window scores  # with `legal`, to search again from the state last released
+    Py_ssize_t seen
+    Py_ssize_t released
+    Py_ssize_t agreed  # every survivor shares the frames before this one
+    int32_t last_released
+
+# Where released states go; both pointers advance. `certain` is NULL without `eager`.
+cdef struct Release:
+    int64_t* path
+    cnp.npy_bool* certain
+
+
+cdef inline int32_t* survivor_row(const Survivors* stream, Py_ssize_t frame) noexcept nogil:
+    return <int32_t*>row_of(&stream.rows, frame)
+
+
+cdef inline void follow_best(Survivors* stream, Py_ssize_t frame, int32_t state) noexcept nogil:
+    """Trace back from `state`, only as far as where the path joins the previous best."""
+    cdef int32_t* row = survivor_row(stream, frame)
+    cdef const int32_t* oldest = survivor_row(stream, stream.released)
+    cdef Py_ssize_t step = stream.rows.row_bytes // sizeof(int32_t)
+    row[ON_BEST_PATH] = state
+    while row > oldest:
+        state = row[POINTERS + state]
+        row -= step
+        if row[ON_BEST_PATH] == state:
+            break
+        row[ON_BEST_PATH] = state
+
+
+cdef void find_agreement(const Chain* chain, Survivors* stream, double* work) noexcept nogil:
+    """Advance `agreed`. Sets of survivors only shrink, so an unchanged count ends the search."""
+    cdef int32_t* members = <int32_t*>work
+    cdef char* listed = <char*>(work + chain.padded)
+    cdef Py_ssize_t i, kept, size = 0, frame = stream.seen - 1
+    cdef int32_t* row
+    cdef int32_t state
+    memset(listed, 0, chain.n)
+    for i in range(chain.n):
+        members[size] = i
+        size += stream.paths[i] > -INFINITY
+    while size > 1:
+        row = survivor_row(stream, frame)
+        if row[SURVIVOR_COUNT] == size or frame == stream.agreed:
+            return
+        row[SURVIVOR_COUNT], kept = size, 0
+        for i in range(size):
+            state = row[POINTERS + members[i]]
+            members[kept] = state
+            kept += not listed[state]
+            listed[state] = True
+        for i in range(kept):
+            listed[members[i]] = False
+        size = kept
+        frame -= 1
+    stream.agreed = frame + 1
+
+
+cdef bint has_arc(const Chain* chain, int32_t source, int32_t target) noexcept nogil:
+    cdef Py_ssize_t slot, place, v = target // LANES
+    if chain.log_into != NULL:
+        return chain.log_into[(v * chain.height + source) * LANES + target % LANES] > -INFINITY
+    for slot in range(chain.first_slot[v], chain.first_slot[v + 1]):
+        place = slot * LANES + target % LANES
+        if chain.sources[place] == source and chain.log_weights[place] > -INFINITY:
+            return True
+    return False
+
+
+cdef inline bint may_follow(const Policy* policy, const Survivors* stream, int32_t state) noexcept nogil:
+    return not policy.legal or stream.last_released < 0 or has_arc(policy.chain, stream.last_released, state)
+
+
+cdef inline Py_ssize_t detour_size(const Chain* chain, Py_ssize_t frames) noexcept nogil:
+    """The doubles that `find_detour` needs at `work.extra`."""
+    return frames + (frames * chain.n + chain.padded) // 2 + 1
+
+
+cdef Py_ssize_t find_detour(
+    const Chain* chain, const Survivors* stream, Py_ssize_t frames, bint ending, Work* work
+) noexcept nogil:
+    """The best path on from the state last released, as far into `frames` as any goes.
+
+    Its states are left at `work.extra`, and its length is returned.
+    """
+    cdef int32_t* pointers = <int32_t*>(work.extra + frames)
+    cdef Trellis trellis = Trellis(work.posterior, 0.0, pointers, chain.n, NULL, work.block.work)
+    cdef const double* scores = <double*>row_of(&stream.scores, stream.released)
+    cdef double score
+    fill(trellis.paths, chain.padded, -INFINITY)
+    trellis.paths[stream.last_released] = 0.0
+    cdef Py_ssize_t length = extend_paths(chain, &trellis, scores, frames, False)
+    if not length:
+        # No successor explains even the next frame, so the transitions alone decide.
+        fill(work.block.scaled, chain.padded, 0.0)
+        length = extend_paths(chain, &trellis, work.block.scaled, 1, False)
+    cdef int32_t last = best_last_state(chain, trellis.paths, ending and length == frames, &score)
+    if score == -INFINITY:
+        last = best_last_state(chain, trellis.paths, False, &score)
+    trace_back(pointers, chain.n, length, last, <int64_t*>work.extra)
+    return length
+
+
+cdef inline void release(Survivors* stream, Release* out, int32_t state, bint certain) noexcept nogil:
+    out.path[0] = state
+    out.path += 1
+    if out.certain != NULL:
+        out.certain[0] = certain
+        out.certain += 1
+    stream.last_released = state
+    stream.released += 1
+
+
+cdef bint decode_frames(
+    const Policy* policy, Survivors* kept, const double* scores, Py_ssize_t frames, Release* kept_out,
+    Work* work,
+) noexcept nogil:
+    """Take padded rows of scores, and release every state that is due."""
+    cdef const Chain* chain = policy.chain
+    cdef Py_ssize_t t, count, first, lag = policy.lag, step = POINTERS + chain.n
+    cdef int32_t* leaders = <int32_t*>work.block.masses
+    cdef Trellis trellis = Trellis(kept.paths, 0.0, NULL, step, leaders, work.block.work)
+    cdef Survivors stream
+    cdef Release out = kept_out[0]
+    cdef int32_t* rows
+    cdef int32_t state
+    while frames:
+        count, first = min(frames, work.frames), kept.seen
+        if policy.eager:
+            # Stop at the first deadline that is not agreed on, to look at that moment's survivors.
+            count = min(count, kept.agreed + lag + 1 - first)
+        rows = <int32_t*>room_for(&kept.rows, kept.released, first, count)
+        if policy.legal:
+            copy(<double*>room_for(&kept.scores, kept.released, first, count), scores, count * chain.padded)
+        trellis.pointers = rows + POINTERS
+        t = extend_paths(chain, &trellis, scores, count, first == 0)
+        if t < count:
+            return fail(work, IMPOSSIBLE_FRAME, first + t)
+        kept.seen += count
+        if policy.eager:
+            for t in range(count):
+                rows[t * step + SURVIVOR_COUNT] = 0
+            find_agreement(chain, kept, work.block.work)
+        stream = kept[0]  # a copy that can live in registers
+        for t in range(count):
+            follow_best(&stream, first + t, leaders[t])
+            if first + t - stream.released < lag:
+                continue
+            state = survivor_row(&stream, stream.released)[ON_BEST_PATH]
+            if may_follow(policy, &stream, state):
+                release(&stream, &out, state, stream.released < stream.agreed)
+                continue
+            kept[0] = stream
+            if not find_detour(chain, kept, lag + 1, False, work):
+                return fail(work, NO_LEGAL_STEP, stream.released)
+            release(&stream, &out, (<int64_t*>work.extra)[0], False)
+        while stream.released < stream.agreed:
+            state = survivor_row(&stream, stream.released)[ON_BEST_PATH]
+            if not may_follow(policy, &stream, state):
+                break  # a detour may still change until the deadline
+            release(&stream, &out, state, True)
+        stream.agreed = max(stream.agreed, stream.released)
+        kept[0] = stream
+        scores += count * chain.padded
+        frames -= count
+    kept_out[0] = out
+    return True
+
+
+cdef bint release_tail(const Policy* policy, Survivors* stream, Release* out, Work* work) noexcept nogil:
+    """End the stream. Only the best path survives that, so its states are certain."""
+    cdef Py_ssize_t t, length
+    cdef double score
+    cdef int32_t state
+    if stream.released < stream.seen:
+        follow_best(stream, stream.seen - 1, best_last_state(policy.chain, stream.paths, True, &score))
+    while stream.released < stream.seen:
+        state = survivor_row(stream, stream.released)[ON_BEST_PATH]
+        if may_follow(policy, stream, state):
+            release(stream, out, state, True)
+            continue
+        length = find_detour(policy.chain, stream, stream.seen - stream.released, True, work)
+        if not length:
+            return fail(work, NO_LEGAL_STEP, stream.released)
+        for t in range(length):
+            release(stream, out, (<int64_t*>work.extra)[t], False)
+    stream.agreed = stream.seen
+    return True

@@ -1,0 +1,159 @@
+# The vector type and what is built directly on it: reductions, exp and log.
+# Cython takes `vec` for a double, so ordinary arithmetic on it compiles to vector instructions.
+
+cdef extern from "vector.h" nogil:
+    ctypedef double vec
+    enum: LANES
+    vec load(const double* source)
+    void store(double* target, vec value)
+    void store_ints(int32_t* target, vec value)
+    vec load_ints(const int32_t* source)
+    double lane(vec value, int index)
+    vec splat(double value)
+    vec swap_lanes(vec value, int distance)
+    vec gather(const double* source, const int32_t* indexes)
+    vec multiply_add(vec a, vec b, vec c)
+    vec larger(vec a, vec b)  # b when either is NaN
+    vec if_below(vec a, vec b, vec then, vec otherwise)
+    int lanes_below(vec a, vec b)  # one bit a lane
+    int lowest_bit(int mask)
+    vec bits_to_exponent(vec value)
+    vec exponent_to_bits(vec value)
+    unsigned int float_mode()
+    void set_float_mode(unsigned int mode)
+
+cdef enum:
+    ALL_LANES = (1 << LANES) - 1
+    FLUSH_TO_ZERO = 0x8000
+    # Models of up to this many states keep their recursions in registers.
+    SMALL = 8
+
+VECTOR_LANES = LANES
+
+
+cdef inline unsigned int flush_denormals() noexcept nogil:
+    """Denormals cost a hundred cycles each, and the range checks never rely on them."""
+    cdef unsigned int previous = float_mode()
+    set_float_mode(previous | FLUSH_TO_ZERO)
+    return previous
+
+
+cdef inline vec lane_sum(vec value) noexcept nogil:
+    """The sum of the lanes, in every lane."""
+    if LANES > 4:
+        value = value + swap_lanes(value, 4)
+    if LANES > 2:
+        value = value + swap_lanes(value, 2)
+    if LANES > 1:
+        value = value + swap_lanes(value, 1)
+    return value
+
+
+cdef inline vec lane_max(vec value) noexcept nogil:
+    """The largest lane, in every lane."""
+    if LANES > 4:
+        value = larger(value, swap_lanes(value, 4))
+    if LANES > 2:
+        value = larger(value, swap_lanes(value, 2))
+    if LANES > 1:
+        value = larger(value, swap_lanes(value, 1))
+    return value
+
+
+cdef inline vec row_max(const double* row, Py_ssize_t padded) noexcept nogil:
+    cdef vec top = load(row)
+    cdef Py_ssize_t j
+    for j in range(1, padded // LANES):
+        top = larger(top, load(row + j * LANES))
+    return lane_max(top)
+
+
+cdef inline vec finite_or_lowest(vec top) noexcept nogil:
+    """A shift that may be subtracted from -inf without giving NaN."""
+    return larger(top, splat(-DBL_MAX))
+
+
+cdef inline vec load_within(const double* source, Py_ssize_t room) noexcept nogil:
+    """Load, reading at most `room` values. Rows without padding end inside a vector."""
+    cdef double part[LANES]
+    cdef int k
+    if room >= LANES:
+        return load(source)
+    for k in range(LANES):
+        part[k] = source[k] if k < room else 0.0
+    return load(part)
+
+
+cdef inline void store_within(double* target, vec value, Py_ssize_t room) noexcept nogil:
+    """Store at most `room` values. Lanes that spill into the next row are overwritten in turn."""
+    cdef int k
+    if room >= LANES:
+        store(target, value)
+        return
+    for k in range(LANES - 1):
+        if k < room:
+            target[k] = lane(value, k)
+
+
+cdef inline void copy_rows(
+    const double* source, Py_ssize_t count, Py_ssize_t padded, Py_ssize_t n, double* target
+) noexcept nogil:
+    """Copy `count` padded rows into rows of `n`."""
+    cdef Py_ssize_t t, j
+    for t in range(count):
+        for j from 0 <= j < n by LANES:
+            store_within(target + t * n + j, load(source + t * padded + j), (count - t) * n - j)
+
+
+cdef inline void fill(double* target, Py_ssize_t count, double value) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(count):
+        target[k] = value
+
+
+cdef inline void copy(double* target, const double* source, Py_ssize_t padded) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(padded // LANES):
+        store(target + j * LANES, load(source + j * LANES))
+
+
+cdef inline vec horner(vec x, vec tail, double coefficient) noexcept nogil:
+    return multiply_add(x, tail, splat(coefficient))
+
+
+cdef inline vec vector_exp(vec x) noexcept nogil:
+    """exp(x) for x <= 0, within 2 ulp; zero below 2**-1022."""
+    # Adding 1.5 * 2**52 rounds to an integer and leaves it, with the bias, in the low bits.
+    cdef vec rounder = splat(6755399441055744.0 + 1023.0)
+    x = larger(x, splat(-709.0))
+    cdef vec biased = multiply_add(x, splat(1.4426950408889634), rounder)
+    cdef vec k = biased - rounder
+    # ln 2 in two parts; the first has enough trailing zeros for an exact product.
+    cdef vec r = multiply_add(k, splat(-0.6931471803691238), x)
+    r = multiply_add(k, splat(-1.9082149292705877e-10), r)
+    # Taylor series, with even and odd powers as two chains that run side by side.
+    cdef vec square = r * r
+    cdef vec even = horner(square, splat(1.0 / 479001600), 1.0 / 3628800)
+    cdef vec odd = horner(square, splat(1.0 / 39916800), 1.0 / 362880)
+    even = horner(square, horner(square, even, 1.0 / 40320), 1.0 / 720)
+    odd = horner(square, horner(square, odd, 1.0 / 5040), 1.0 / 120)
+    even = horner(square, horner(square, even, 1.0 / 24), 0.5)
+    odd = horner(square, horner(square, odd, 1.0 / 6), 1.0)
+    return horner(r, multiply_add(r, even, odd), 1.0) * bits_to_exponent(biased)
+
+
+cdef inline vec vector_log(vec x) noexcept nogil:
+    """log(x) for 0 <= x < 2**1022; -inf below 2**-1022."""
+    cdef double bias = 4503599627370496.0 + 1023.0
+    cdef vec k = exponent_to_bits(x * 1.4142135623730951) - bias
+    cdef vec mantissa = x * bits_to_exponent(splat(bias) - k)
+    # log m = 2 atanh(s), whose series is short for m between sqrt(1/2) and sqrt(2).
+    cdef vec s = (mantissa - 1.0) / (mantissa + 1.0)
+    cdef vec square = s * s
+    cdef vec fourth = square * square
+    cdef vec even = horner(fourth, splat(2.0 / 17), 2.0 / 13)
+    cdef vec odd = horner(fourth, splat(2.0 / 19), 2.0 / 15)
+    even = horner(fourth, horner(fourth, horner(fourth, even, 2.0 / 9), 2.0 / 5), 2.0)
+    odd = horner(fourth, horner(fourth, horner(fourth, odd, 2.0 / 11), 2.0 / 7), 2.0 / 3)
+    cdef vec result = multiply_add(s, multiply_add(square, odd, even), k * 0.6931471805599453)
+    return if_below(x, splat(DBL_MIN), splat(-INFINITY), result)

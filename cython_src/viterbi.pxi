@@ -1,0 +1,186 @@
+# The max-plus recursion. Sources are tried in ascending order and only a strictly better one
+# replaces the best, so ties go to the lower state.
+
+# Path scores are shifted back to zero when the best falls this low, to keep their precision.
+cdef double RECENTRE_BELOW = -256.0
+
+
+cdef inline void best_from_panels(
+    const Chain* chain, const double* paths, Py_ssize_t height, Py_ssize_t j, double* out,
+    int32_t* pointers, int across, int halves, bint in_registers,
+) noexcept nogil:
+    """`across` vectors from state j on. Two halves of the sources make two shorter chains."""
+    cdef vec best[4]
+    cdef vec winner[4]
+    cdef vec candidate
+    cdef const double* panels = chain.log_into + j * height
+    # With an odd height the halves share a source, which does no harm.
+    cdef Py_ssize_t i, k, length = (height + halves - 1) // halves
+    cdef int v, h, c
+    for h in range(halves):
+        i = h * (height - length)
+        for v in range(across):
+            c = h * across + v
+            best[c] = spread(paths, i, in_registers) + load(panels + (v * height + i) * LANES)
+            winner[c] = splat(i)
+    for k in range(1, length):
+        for h in range(halves):
+            i = h * (height - length) + k
+            for v in range(across):
+                c = h * across + v
+                candidate = spread(paths, i, in_registers) + load(panels + (v * height + i) * LANES)
+                winner[c] = if_below(
+                    best[c], candidate, splat(i if in_registers else chain.ordinals[i]), winner[c]
+                )
+                best[c] = larger(candidate, best[c])
+    for v in range(across):
+        if halves == 2:
+            winner[v] = if_below(best[v], best[across + v], winner[across + v], winner[v])
+            best[v] = larger(best[across + v], best[v])
+        store(out + j + v * LANES, best[v])
+        store_ints(pointers + j + v * LANES, winner[v])
+
+
+cdef void best_from_matrix(
+    const Chain* chain, const double* paths, double* out, int32_t* pointers
+) noexcept nogil:
+    cdef Py_ssize_t j = 0
+    while j + 4 * LANES <= chain.padded:
+        best_from_panels(chain, paths, chain.height, j, out, pointers, 4, 1, False)
+        j += 4 * LANES
+    if j + 2 * LANES <= chain.padded:
+        best_from_panels(chain, paths, chain.height, j, out, pointers, 2, 2, False)
+        j += 2 * LANES
+    if j < chain.padded:
+        best_from_panels(chain, paths, chain.height, j, out, pointers, 1, 2, False)
+
+
+cdef void best_from_arcs(
+    const Chain* shared, const double* paths, double* out, int32_t* pointers
+) noexcept nogil:
+    cdef Chain chain = shared[0]
+    cdef Py_ssize_t v, slot
+    cdef vec best, winner, candidate
+    cdef int kind
+    for v in range(chain.padded // LANES):
+        best, winner, kind = splat(-INFINITY), splat(0.0), chain.kinds[v]
+        for slot in range(chain.first_slot[v], chain.first_slot[v + 1]):
+            candidate = source_values(&chain, paths, slot, kind)
+            candidate += load(chain.log_weights + slot * LANES)
+            winner = if_below(best, candidate, load_ints(chain.sources + slot * LANES), winner)
+            best = larger(candidate, best)
+        store(out + v * LANES, best)
+        store_ints(pointers + v * LANES, winner)
+
+
+cdef inline int32_t first_reaching(const double* row, Py_ssize_t padded, vec top) noexcept nogil:
+    cdef Py_ssize_t v
+    cdef int reaching
+    for v in range(padded // LANES - 1):
+        reaching = lanes_below(load(row + v * LANES), top) ^ ALL_LANES
+        if reaching:
+            return v * LANES + lowest_bit(reaching)
+    return padded - LANES + lowest_bit(lanes_below(load(row + padded - LANES), top) ^ ALL_LANES)
+
+
+# Where a run of steps leaves its results. A row of pointers spills up to `padded` values over the
+# rows after it, so it is written in order, into a buffer with that much to spare.
+cdef struct Trellis:
+    double* paths  # the best score into each state, less `shift`
+    double shift
+    int32_t* pointers
+    Py_ssize_t pointer_step
+    int32_t* leaders  # the best state after each frame; may be NULL
+    double* work
+
+
+cdef inline Py_ssize_t max_plus_steps(
+    const Chain* shared, Trellis* trellis, const double* scores, Py_ssize_t t, Py_ssize_t count,
+    int small,
+) noexcept nogil:
+    cdef Chain chain = shared[0]
+    cdef double held[2 * SMALL]
+    cdef Py_ssize_t v, padded = round_up(small, LANES) if small else chain.padded
+    cdef double* paths = &held[0] if small else trellis.paths
+    cdef double* following = &held[SMALL] if small else trellis.work
+    cdef int32_t* leaders = trellis.leaders
+    cdef Py_ssize_t step = trellis.pointer_step
+    cdef int32_t* pointers = trellis.pointers + t * step
+    cdef vec top, value, low = splat(RECENTRE_BELOW)
+    if small:
+        copy(paths, trellis.paths, padded)
+    while t < count:
+        if small:
+            for v in range(padded // LANES):
+                best_from_panels(&chain, paths, small, v * LANES, following, pointers, 1, 2, True)
+        elif chain.log_into != NULL:
+            best_from_matrix(shared, paths, following, pointers)
+        else:
+            best_from_arcs(shared, paths, following, pointers)
+        for v in range(padded // LANES):
+            value = load(following + v * LANES) + load(scores + t * padded + v * LANES)
+            store(following + v * LANES, value)
+            top = larger(top, value) if v else value
+        if leaders != NULL:
+            leaders[t] = first_reaching(following, padded, lane_max(top))
+        if lanes_below(top, low) == ALL_LANES:
+            top = lane_max(top)
+            if lane(top, 0) == -INFINITY:
+                break
+            trellis.shift += lane(top, 0)
+            for v in range(padded // LANES):
+                store(following + v * LANES, load(following + v * LANES) - top)
+        copy(paths, following, padded)
+        pointers += step
+        t += 1
+    if small:
+        copy(trellis.paths, paths, padded)
+    return t
+
+
+cdef Py_ssize_t extend_paths(
+    const Chain* chain, Trellis* trellis, const double* scores, Py_ssize_t count, bint from_start
+) noexcept nogil:
+    """Take `count` frames. Returns `count`, or the frame before which the paths were left."""
+    cdef Py_ssize_t t = from_start
+    if from_start:
+        trellis.shift = add_logs(chain.log_start, scores, chain.padded, trellis.paths)
+        if trellis.shift == -INFINITY:
+            return 0
+        memset(trellis.pointers, 0, chain.n * sizeof(int32_t))
+        if trellis.leaders != NULL:
+            trellis.leaders[0] = first_reaching(trellis.paths, chain.padded, splat(0.0))
+    if chain.log_into == NULL or chain.height > SMALL:
+        return max_plus_steps(chain, trellis, scores, t, count, 0)
+    if chain.height == 2:
+        return max_plus_steps(chain, trellis, scores, t, count, 2)
+    if chain.height == 4:
+        return max_plus_steps(chain, trellis, scores, t, count, 4)
+    return max_plus_steps(chain, trellis, scores, t, count, SMALL)
+
+
+cdef int32_t best_last_state(
+    const Chain* chain, const double* paths, bint ending, double* score
+) noexcept nogil:
+    cdef int32_t i, best = 0
+    cdef double value
+    score[0] = -INFINITY
+    for i in range(chain.n):
+        value = paths[i] + (chain.log_end[i] if ending and chain.log_end != NULL else 0.0)
+        if value > score[0]:
+            best, score[0] = i, value
+    return best
+
+
+cdef void trace_back(
+    const int32_t* pointers, Py_ssize_t n, Py_ssize_t count, int64_t state, int64_t* path
+) noexcept nogil:
+    cdef Py_ssize_t t = count - 1
+    while t >= 0:
+        # Staying put is a predicted branch, so the loads of a run do not wait for each other.
+        while t > 0 and pointers[t * n + state] == state:
+            path[t] = state
+            t -= 1
+        path[t] = state
+        state = pointers[t * n + state]
+        t -= 1

@@ -1,0 +1,34 @@
+# The recent rows of a stream, kept contiguous so that the offline kernels can read them.
+
+cdef struct Window:
+    char* data
+    Py_ssize_t row_bytes  # 0 for a window that is not in use
+    Py_ssize_t capacity
+    Py_ssize_t first  # the frame in row 0
+
+
+cdef inline char* row_of(const Window* window, Py_ssize_t frame) noexcept nogil:
+    return window.data + (frame - window.first) * window.row_bytes
+
+
+cdef int enlarge(Window* window, Py_ssize_t capacity, Py_ssize_t spare_bytes) except -1:
+    cdef void* data
+    if window.row_bytes:
+        data = PyMem_Realloc(window.data, capacity * window.row_bytes + spare_bytes)
+        if data == NULL:
+            raise MemoryError()
+        window.data, window.capacity = <char*>data, capacity
+    return 0
+
+
+cdef inline char* room_for(
+    Window* window, Py_ssize_t oldest, Py_ssize_t seen, Py_ssize_t count
+) noexcept nogil:
+    """Where `count` new rows go, once rows before `oldest` have made way if they must.
+
+    The capacity is twice the rows kept, so each row is moved once on average.
+    """
+    if seen + count - window.first > window.capacity:
+        memmove(window.data, row_of(window, oldest), (seen - oldest) * window.row_bytes)
+        window.first = oldest
+    return row_of(window, seen)

@@ -1,0 +1,52 @@
+"""Builds the one kernel source once for each instruction set.
+
+STREAMHMM_CHECKED=1 turns on Cython's bounds checks and, for raw pointers, AddressSanitizer.
+"""
+
+import os
+import sysconfig
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CHECKED = os.environ.get("STREAMHMM_CHECKED") == "1"
+MSVC = sysconfig.get_platform().startswith("win")
+SANITIZER = ["-fsanitize=address"] if CHECKED else []
+# No contraction: a product must round the same way in every inlined copy of a loop.
+FLAGS = [] if MSVC else ["-O1" if CHECKED else "-O3", "-ffp-contract=off", "-fno-wrapv", "-g0"]
+
+builds = {"portable": []}
+if sysconfig.get_platform().endswith("x86_64"):
+    builds["avx2"] = ["-mavx2", "-mfma"]
+    builds["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
+    builds["processor"] = []
+
+extensions = [
+    Extension(
+        f"streamhmm.kernels.{name}",
+        [f"cython_src/{name}.pyx"],
+        include_dirs=["cython_src", numpy.get_include()],
+        depends=[path.as_posix() for path in Path("cython_src").glob("*.h")],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=FLAGS + SANITIZER + instructions,
+        extra_link_args=SANITIZER,
+    )
+    for name, instructions in builds.items()
+]
+
+setup(
+    ext_modules=cythonize(
+        extensions,
+        build_dir="build/checked" if CHECKED else "build/cython",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

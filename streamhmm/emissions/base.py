@@ -1,0 +1,129 @@
+"""What every emission family provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.checks import Floats, Frozen, Integers
+from streamhmm.errors import Error
+from streamhmm.frames import is_missing
+from streamhmm.kernels import native
+
+# Less expected evidence than this is none: the parameters it would set are kept instead.
+STARVED = 1e-100
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The constraints of an M-step."""
+
+    variance_floors: Floats  # one for each column
+    pseudocount: float = 0.0
+    covariance: str | None = None  # "tied" or "spherical" constrain the emission's own form
+    fixed: frozenset[str] = frozenset()  # constructor arguments that keep their values
+
+
+class BadValue(Error):
+    """A value that the family cannot score. The model adds the names of its frame and feature."""
+
+    def __init__(self, frame: int, column: int, value: object, wanted: str) -> None:
+        super().__init__(frame, column, value, wanted)
+        self.frame, self.column, self.value, self.wanted = frame, column, value, wanted
+
+
+class Emission(Frozen, ABC):
+    """The distribution of a frame in each state. Array parameters have the state as first axis."""
+
+    family: ClassVar[str]
+    n_states: int | None  # None where any number will do
+    # Whether arrays of numbers go to the kernel as they are, without `encode`.
+    takes_numbers: bool = True
+
+    @abstractmethod
+    def width(self, n_states: int) -> int:
+        """The number of columns in a frame."""
+
+    @abstractmethod
+    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
+        """The kernel. Its statistics are taken about the means of `anchor`, or of this emission."""
+
+    @abstractmethod
+    def reestimate(self, statistics: Floats, anchor: Self, rules: Rules) -> Self:
+        """The M-step, from the (states, rows) statistics of `scorer(n_states, anchor)`."""
+
+    @abstractmethod
+    def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
+        """One observation for each of `states`."""
+
+    def drift(self, anchor: Self) -> float:
+        """The largest squared distance from a mean to its anchor, in variances.
+
+        Variances estimated about that anchor lost this factor of their precision.
+        """
+        return 0.0
+
+    def encode(self, frames: NDArray[Any], n_states: int) -> NDArray[Any]:
+        """(T, D) frames as the numbers that the kernel reads."""
+        if frames.dtype.kind in "biuf":
+            return frames
+        result = np.empty(frames.shape)
+        for (frame, column), value in np.ndenumerate(frames):
+            try:
+                result[frame, column] = np.nan if is_missing(value) else float(value)
+            except (TypeError, ValueError, OverflowError):
+                raise BadValue(frame, column, value, "a number") from None
+        return result
+
+    def objection(self, values: Floats, n_states: int) -> tuple[int, str] | None:
+        """The column of an encoded frame that the kernel refuses, and what it should have been."""
+        return first_wrong(
+            np.abs(values) >= native.LARGEST_VALUE,
+            f"a finite number below {native.LARGEST_VALUE:g} in size",
+        )
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**self.arguments() | changes)
+
+    def take(self, states: Integers) -> Self:
+        """The emission whose state k is this one's `states[k]`."""
+        arguments = self.arguments().items()
+        return self.replace(**{k: v[states] for k, v in arguments if isinstance(v, np.ndarray)})
+
+    def __repr__(self) -> str:
+        listed = (f"{k}={getattr(v, 'shape', v)}" for k, v in self.arguments().items())
+        return f"{type(self).__name__}({', '.join(listed)})"
+
+
+def first_wrong(wrong: NDArray[np.bool_], wanted: str) -> tuple[int, str] | None:
+    return (int(wrong.argmax()), wanted) if wrong.any() else None
+
+
+def ratio(numerator: Any, count: Any, otherwise: Any) -> Floats:
+    """numerator / count, or `otherwise` where the count is starved."""
+    return np.where(count > STARVED, numerator / np.maximum(count, STARVED), otherwise)
+
+
+def normalised(counts: Floats, previous: Floats, pseudocount: float) -> Floats:
+    """Rows of counts as probabilities. Zeros stay zero, and a row with no evidence is kept."""
+    counts = counts + pseudocount * (previous > 0)
+    return ratio(counts, counts.sum(axis=-1, keepdims=True), previous)
+
+
+def choose(rows: Floats, states: Integers, generator: np.random.Generator) -> Integers:
+    """A column drawn from the row of each state."""
+    cumulative = rows.cumsum(axis=1)
+    cumulative /= cumulative[:, -1:]
+    uniforms = generator.random(len(states))
+    chosen = np.empty_like(states)
+    for state, frames in frames_by_state(states):
+        chosen[frames] = cumulative[state].searchsorted(uniforms[frames], side="right")
+    return chosen
+
+
+def frames_by_state(states: Integers) -> list[tuple[int, Integers]]:
+    order = np.argsort(states, kind="stable")
+    present, starts = np.unique(states[order], return_index=True)
+    return list(zip(present.tolist(), np.split(order, starts)[1:], strict=True))

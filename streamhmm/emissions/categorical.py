@@ -1,0 +1,77 @@
+"""One symbol a frame."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamhmm.checks import Floats, Integers, distinct, distributions
+from streamhmm.emissions.base import BadValue, Emission, Rules, choose, first_wrong, normalised
+from streamhmm.errors import Error
+from streamhmm.frames import is_missing
+from streamhmm.kernels import native
+
+
+class Categorical(Emission):
+    """`probabilities[i, k]` is P(symbols[k] | state i). Symbols are all numbers or all text."""
+
+    family = "categorical"
+    parameters = ("probabilities", "symbols")
+    probabilities: Floats
+    symbols: tuple[Any, ...]
+
+    def __init__(self, probabilities: ArrayLike, symbols: Iterable[Any] | None = None) -> None:
+        table = distributions("probabilities", probabilities, (None, None))
+        n_states, count = table.shape
+        listed = distinct("symbols", range(count) if symbols is None else symbols, count)
+        if not all(isinstance(symbol, str) for symbol in listed):
+            if not all(isinstance(s, int | float) and abs(s) < 2**52 for s in listed):
+                raise Error("symbols must be all text, or all finite numbers below 2**52")
+            listed = tuple(int(s) if s == int(s) else s for s in listed)
+        first = listed[0]
+        consecutive = isinstance(first, int) and listed == tuple(range(first, first + count))
+        self._set(probabilities=table, symbols=listed, n_states=n_states, takes_numbers=consecutive)
+
+    def width(self, n_states: int) -> int:
+        return 1
+
+    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
+        first = self.symbols[0] if self.takes_numbers else 0
+        return native.CategoricalScorer(self.probabilities, first)
+
+    def encode(self, frames: NDArray[Any], n_states: int) -> NDArray[Any]:
+        if not isinstance(self.symbols[0], str):
+            frames = super().encode(frames, n_states)
+        if self.takes_numbers:
+            return frames
+        values = frames[:, 0].tolist()
+        places = {symbol: float(place) for place, symbol in enumerate(self.symbols)}
+        try:
+            codes = np.array([places.get(value, np.nan) for value in values])
+        except TypeError as error:
+            raise Error(f"observations must be symbols: {error}") from None
+        for frame in np.flatnonzero(np.isnan(codes)).tolist():
+            if not is_missing(values[frame]):
+                raise BadValue(frame, 0, values[frame], self._wanted())
+        return codes[:, None]
+
+    def objection(self, values: Floats, n_states: int) -> tuple[int, str] | None:
+        if not self.takes_numbers:
+            return None  # `encode` has already looked each one up
+        return first_wrong(~np.isin(values, self.symbols) & ~np.isnan(values), self._wanted())
+
+    def _wanted(self) -> str:
+        shown = [repr(symbol) for symbol in self.symbols]
+        if len(shown) > 12:
+            shown[8:-1] = ["..."]
+        return f"one of the model's symbols ({', '.join(shown)})"
+
+    def reestimate(self, statistics: Floats, anchor: Self, rules: Rules) -> Self:
+        if "probabilities" in rules.fixed:
+            return self
+        counts = statistics[:, :-1]
+        return self.replace(probabilities=normalised(counts, self.probabilities, rules.pseudocount))
+
+    def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
+        return np.array(self.symbols)[choose(self.probabilities, states, generator)]

@@ -1,0 +1,134 @@
+"""Gaussians with diagonal or full covariances."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamhmm.checks import Floats, Integers, numbers, read_only, require
+from streamhmm.emissions.base import STARVED, Emission, Rules, frames_by_state, ratio
+from streamhmm.errors import Error
+from streamhmm.kernels import native
+
+SMALLEST_VARIANCE = 1e-300
+# Estimated correlation matrices stay this far from singular, so that they factorise accurately.
+SMALLEST_CORRELATION_EIGENVALUE = 1e-11
+
+
+class Gaussian(Emission):
+    """`means` are (N, D); `covariances` are variances (N, D) or matrices (N, D, D)."""
+
+    family = "gaussian"
+    parameters = ("means", "covariances")
+    means: Floats
+    covariances: Floats
+
+    def __init__(self, means: ArrayLike, covariances: ArrayLike) -> None:
+        centres = checked_means(means, (None, None))
+        spreads = checked_covariances(covariances, centres.shape)
+        self._set(means=centres, covariances=spreads, n_states=len(centres))
+
+    @property
+    def variances(self) -> Floats:
+        """(N, D), whichever form the covariances have."""
+        full = self.covariances.ndim == 3
+        return self.covariances.diagonal(axis1=1, axis2=2) if full else self.covariances
+
+    def width(self, n_states: int) -> int:
+        return int(self.means.shape[1])
+
+    def scorer(self, n_states: int, anchor: Self | None = None, padded: int = 0) -> native.Scorer:
+        full = self.covariances.ndim == 3
+        kernel = native.FullGaussianScorer if full else native.DiagonalGaussianScorer
+        return kernel(self.means, self.covariances, (anchor or self).means, padded)
+
+    def drift(self, anchor: Self) -> float:
+        return float(((self.means - anchor.means) ** 2 / self.variances).max())
+
+    def reestimate(self, statistics: Floats, anchor: Self, rules: Rules) -> Self:
+        n, d = self.means.shape
+        full = self.covariances.ndim == 3
+        if full:
+            side = round((statistics.shape[1] - 1 - d) ** 0.5)
+            counts, sums = statistics[:, :1], statistics[:, 1 : 1 + d]
+            lower = np.tril(statistics[:, 1 + d :].reshape(n, side, side)[:, :d, :d])
+            squares = lower + np.tril(lower, -1).transpose(0, 2, 1)
+        else:
+            counts, sums, squares = statistics.reshape(n, 3, d).transpose(1, 0, 2)
+        shifts = ratio(sums, counts, 0.0)
+        means = self.means
+        if "means" not in rules.fixed:
+            means = np.where(counts > STARVED, anchor.means + shifts, means)
+        if "covariances" in rules.fixed:
+            return self.replace(means=means)
+
+        # The scatter about the data's mean, plus that mean's distance from the one in use.
+        gaps = shifts - (means - anchor.means)
+        if full:
+            counts = counts[:, :, None]
+            scatter = squares + counts * (_outer(gaps) - _outer(shifts))
+        else:
+            scatter = squares + counts * (gaps**2 - shifts**2)
+        floors = rules.variance_floors
+        if rules.covariance == "tied":
+            scatter, counts = scatter.sum(axis=0), counts.sum(axis=0)
+        elif rules.covariance == "spherical":
+            scatter, counts = scatter.sum(axis=1)[:, None], counts.sum(axis=1)[:, None]
+            floors = floors.mean()
+        estimates = ratio(scatter, counts, self.covariances)
+        floored = _floor_matrices(estimates, floors) if full else np.maximum(estimates, floors)
+        return type(self)(means, np.where(counts > STARVED, floored, self.covariances))
+
+    def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
+        noise = generator.standard_normal((len(states), self.means.shape[1]))
+        if self.covariances.ndim == 2:
+            noise *= np.sqrt(self.covariances)[states]
+        else:
+            for state, frames in frames_by_state(states):
+                noise[frames] = noise[frames] @ np.linalg.cholesky(self.covariances[state]).T
+        noise += self.means[states]
+        return noise
+
+
+def checked_means(means: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
+    array = numbers("means", means, shape)
+    limit = native.LARGEST_VALUE
+    require("means", array, np.abs(array) < limit, f"below {limit:g} in size")
+    return array
+
+
+def checked_covariances(covariances: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """Variances of the means' `shape`, or symmetric positive definite matrices."""
+    array = numbers("covariances", covariances, shape, (*shape, shape[-1]))
+    full = array.ndim > len(shape)
+    variances = array.diagonal(axis1=-2, axis2=-1) if full else array
+    what = f"a positive variance (at least {SMALLEST_VARIANCE:g})"
+    require("covariances", variances, variances >= SMALLEST_VARIANCE, what)
+    if full:
+        scales = np.sqrt(variances)
+        correlations = array / scales[..., :, None] / scales[..., None, :]
+        symmetric = np.abs(correlations - correlations.swapaxes(-1, -2)) <= 1e-6
+        require("covariances", array, symmetric, "symmetric: equal to its mirror entry")
+        # Below rounding noise, an eigenvalue's sign means nothing.
+        definite = np.linalg.eigvalsh(correlations)[..., 0] > 1e-15 * shape[-1]
+        if not definite.all():
+            index = np.argwhere(~definite)[0].tolist()
+            raise Error(f"covariances{index} (state {index[0]}) is not positive definite")
+    return read_only(array)
+
+
+def _outer(vectors: Floats) -> Floats:
+    return vectors[..., :, None] * vectors[..., None, :]
+
+
+def _floor_matrices(matrices: Floats, floors: Floats) -> Floats:
+    """The likeliest covariances whose variance in no direction is below the floors'."""
+    floors = np.maximum(
+        floors, SMALLEST_CORRELATION_EIGENVALUE * matrices.diagonal(axis1=-2, axis2=-1)
+    )
+    units = _outer(np.sqrt(floors))
+    values, vectors = np.linalg.eigh(matrices / units)
+    # Only the shortfall is added, so a matrix that needs no floor keeps every bit.
+    lift = (vectors * np.maximum(1 - values, 0)[..., None, :]) @ vectors.swapaxes(-1, -2)
+    result: Floats = matrices + units * (lift + lift.swapaxes(-1, -2)) / 2
+    return result

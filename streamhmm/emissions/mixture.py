@@ -1,0 +1,69 @@
+"""A mixture of Gaussians in each state."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamhmm.checks import Floats, Integers, distributions
+from streamhmm.emissions.base import Emission, Rules, choose, normalised
+from streamhmm.emissions.gaussian import Gaussian, checked_covariances, checked_means
+from streamhmm.kernels import native
+
+
+class GaussianMixture(Emission):
+    """`weights` are (N, K), `means` (N, K, D), and `covariances` (N, K, D) or (N, K, D, D)."""
+
+    family = "mixture"
+    parameters = ("weights", "means", "covariances")
+    weights: Floats
+    means: Floats
+    covariances: Floats
+
+    def __init__(self, weights: ArrayLike, means: ArrayLike, covariances: ArrayLike) -> None:
+        shares = distributions("weights", weights, (None, None))
+        centres = checked_means(means, (*shares.shape, None))
+        spreads = checked_covariances(covariances, centres.shape)
+        self._set(weights=shares, means=centres, covariances=spreads, n_states=len(shares))
+
+    @cached_property
+    def _components(self) -> Gaussian:
+        """Component k of state i, as state i * K + k."""
+        count = self.weights.size
+        return Gaussian(
+            self.means.reshape(count, -1),
+            self.covariances.reshape(count, *self.covariances.shape[2:]),
+        )
+
+    def width(self, n_states: int) -> int:
+        return int(self.means.shape[2])
+
+    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
+        # One padded row of states for each component; the padding repeats the last state.
+        components = self.weights.shape[1]
+        states = np.arange(native.padded_size(n_states)).clip(max=n_states - 1)
+        order = (states * components + np.arange(components)[:, None]).ravel()
+        anchors = anchor._components.take(order) if anchor else None
+        gaussians = self._components.take(order).scorer(len(order), anchors, len(order))
+        return native.MixtureScorer(self.weights, gaussians)
+
+    def drift(self, anchor: Self) -> float:
+        return self._components.drift(anchor._components)
+
+    def reestimate(self, statistics: Floats, anchor: Self, rules: Rules) -> Self:
+        n, k = self.weights.shape
+        by_component = statistics.reshape(n, -1, k).transpose(0, 2, 1).reshape(n * k, -1)
+        parts = self._components.reestimate(by_component[:, 1:], anchor._components, rules)
+        weights = self.weights
+        if "weights" not in rules.fixed:
+            weights = normalised(statistics[:, :k], weights, rules.pseudocount)
+        return type(self)(
+            weights,
+            parts.means.reshape(self.means.shape),
+            parts.covariances.reshape(self.covariances.shape),
+        )
+
+    def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
+        chosen = choose(self.weights, states, generator)
+        return self._components.sample(states * self.weights.shape[1] + chosen, generator)

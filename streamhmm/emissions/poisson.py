@@ -1,0 +1,45 @@
+"""Independent Poisson counts."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamhmm.checks import Floats, Integers, numbers, require
+from streamhmm.emissions.base import Emission, Rules, first_wrong, ratio
+from streamhmm.kernels import native
+
+
+class Poisson(Emission):
+    """`rates` are (N, D)."""
+
+    family = "poisson"
+    parameters = ("rates",)
+    rates: Floats
+
+    def __init__(self, rates: ArrayLike) -> None:
+        table = numbers("rates", rates, (None, None))
+        limit = native.LARGEST_VALUE
+        require("rates", table, (table >= 0) & (table < limit), f"from 0 to {limit:g}")
+        self._set(rates=table, n_states=len(table))
+
+    def width(self, n_states: int) -> int:
+        return int(self.rates.shape[1])
+
+    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
+        return native.PoissonScorer(self.rates)
+
+    def objection(self, values: Floats, n_states: int) -> tuple[int, str] | None:
+        wrong = (values < 0) | (values > np.floor(values))
+        return super().objection(values, n_states) or first_wrong(wrong, "a count: 0, 1, 2, ...")
+
+    def reestimate(self, statistics: Floats, anchor: Self, rules: Rules) -> Self:
+        if "rates" in rules.fixed:
+            return self
+        present, totals = np.split(statistics, 2, axis=1)
+        # The pseudo-count is a floor on the events seen, so that one more is never impossible.
+        lowest = np.minimum(rules.pseudocount / np.maximum(present, 1), self.rates)
+        return type(self)(np.maximum(ratio(totals, present, self.rates), lowest))
+
+    def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
+        return generator.poisson(self.rates[states])

@@ -1,0 +1,34 @@
+"""Log-likelihoods that the caller computes, with a neural network say."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.checks import Floats, Integers
+from streamhmm.emissions.base import Emission, Rules, first_wrong
+from streamhmm.errors import Error
+from streamhmm.kernels import native
+
+
+class Scores(Emission):
+    """A frame is log P(frame | state) for each state: -inf rules one out, all NaN is missing."""
+
+    family = "scores"
+    n_states = None
+
+    def width(self, n_states: int) -> int:
+        return n_states
+
+    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
+        return native.GivenScorer(n_states)
+
+    def objection(self, values: Floats, n_states: int) -> tuple[int, str] | None:
+        wrong = ~(values < native.LARGEST_VALUE) & ~np.isnan(values).all()
+        return first_wrong(wrong, "a log-likelihood (a missing frame is NaN for every state)")
+
+    def reestimate(self, statistics: Floats, anchor: Self, rules: Rules) -> Self:
+        return self
+
+    def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
+        raise Error("a Scores emission has no distribution to sample observations from")

@@ -1,0 +1,84 @@
+"""Independent Student-t features, for sensors that spike."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamhmm.checks import Floats, Integers, numbers, read_only, require
+from streamhmm.emissions.base import STARVED, Emission, Rules, ratio
+from streamhmm.emissions.gaussian import checked_means
+from streamhmm.kernels import native
+
+# Training keeps the degrees of freedom between tails heavier than Cauchy's and nearly Gaussian.
+LEARNED_DEGREES = (0.5, 200.0)
+
+
+class StudentT(Emission):
+    """`means` and `scales` are (N, D); `degrees` of freedom are too, or one number, or (D,)."""
+
+    family = "student-t"
+    parameters = ("means", "scales", "degrees")
+    means: Floats
+    scales: Floats
+    degrees: Floats
+
+    def __init__(self, means: ArrayLike, scales: ArrayLike, degrees: ArrayLike) -> None:
+        centres = checked_means(means, (None, None))
+        n, d = centres.shape
+        widths = numbers("scales", scales, (n, d))
+        require("scales", widths, widths >= 1e-150, "positive (at least 1e-150)")
+        given = numbers("degrees", degrees, (n, d), (n, 1), (d,), ())
+        freedom = read_only(np.broadcast_to(given, (n, d)).copy())
+        require("degrees", freedom, (freedom >= 1e-6) & (freedom <= 1e12), "from 1e-6 to 1e12")
+        self._set(means=centres, scales=widths, degrees=freedom, n_states=n)
+
+    def width(self, n_states: int) -> int:
+        return int(self.means.shape[1])
+
+    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
+        from scipy.special import poch
+
+        # The ratio of gamma functions, which a difference of their logs loses at high degrees.
+        peaks = poch(self.degrees / 2, 0.5) / np.sqrt(np.pi * self.degrees)
+        normalisers = np.log(peaks) - np.log(self.scales)
+        centres = (anchor or self).means
+        return native.StudentTScorer(self.means, self.scales, self.degrees, normalisers, centres)
+
+    def drift(self, anchor: Self) -> float:
+        return float((((self.means - anchor.means) / self.scales) ** 2).max())
+
+    def reestimate(self, statistics: Floats, anchor: Self, rules: Rules) -> Self:
+        """EM on each value's hidden precision, whose mean is (degrees + 1) / degrees * q."""
+        counts, shares, sums, squares, logs = np.split(statistics, 5, axis=1)
+        gain = (self.degrees + 1) / self.degrees
+        shifts = ratio(sums, shares, 0.0)
+        means, scales, degrees = self.means, self.scales, self.degrees
+        if "means" not in rules.fixed:
+            means = np.where(shares > STARVED, anchor.means + shifts, means)
+        if "scales" not in rules.fixed:
+            gaps = shifts - (means - anchor.means)
+            variances = ratio(gain * (squares + shares * (gaps**2 - shifts**2)), counts, 0.0)
+            floored = np.sqrt(np.maximum(variances, rules.variance_floors))
+            scales = np.where(shares > STARVED, floored, scales)
+        if "degrees" not in rules.fixed:
+            learned = _likeliest_degrees(degrees, ratio(gain * shares + logs, counts, 1.0))
+            degrees = np.where(counts > STARVED, learned, degrees)
+        return type(self)(means, scales, degrees)
+
+    def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
+        return self.means[states] + self.scales[states] * generator.standard_t(self.degrees[states])
+
+
+def _likeliest_degrees(old: Floats, moment: Floats) -> Floats:
+    """Solve log(v / 2) - digamma(v / 2) = E[precision - log precision] - 1 by bisection."""
+    from scipy.special import digamma
+
+    target = moment - digamma((old + 1) / 2) + np.log(old / 2) - 1
+    # The range includes the old value, so the step cannot lower the likelihood.
+    low, high = np.minimum(old, LEARNED_DEGREES[0]), np.maximum(old, LEARNED_DEGREES[1])
+    for _ in range(48):
+        middle = np.sqrt(low * high)
+        too_low = np.log(middle / 2) - digamma(middle / 2) > target
+        low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
+    return low

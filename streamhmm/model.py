@@ -1,0 +1,237 @@
+"""The hidden Markov model, and inference on whole sequences."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamhmm.chain import Arcs, checked_transitions, sample_states
+from streamhmm.checks import Floats, Frozen, Integers, distributions, names, numbers, whole_number
+from streamhmm.emissions.base import BadValue, Emission
+from streamhmm.errors import Error, ImpossibleObservation
+from streamhmm.frames import as_array, as_frames
+from streamhmm.kernels import native
+
+
+class HMM(Frozen):
+    """A hidden Markov model, checked once when built and immutable from then on.
+
+    `transitions[i, j]` is the probability of i -> j, dense or `scipy.sparse`. With `end`, row i
+    plus `end[i]` sums to 1, and a finished sequence pays `end` of its last state. `states` and
+    `features` are names.
+    """
+
+    parameters = ("start", "transitions", "emission", "end", "states", "features")
+    start: Floats
+    emission: Emission
+    end: Floats | None
+    states: tuple[str, ...] | None
+    features: tuple[str, ...] | None
+    n_states: int
+    n_features: int
+    arcs: Arcs
+    is_sparse: bool
+    _transitions: Any
+
+    def __init__(
+        self,
+        start: ArrayLike,
+        transitions: Any,
+        emission: Emission,
+        end: ArrayLike | None = None,
+        states: Iterable[object] | None = None,
+        features: Iterable[object] | None = None,
+    ) -> None:
+        first = distributions("start", start, (None,))
+        n = len(first)
+        if not isinstance(emission, Emission):
+            raise Error(f"emission must be one of the families, not {type(emission).__name__}")
+        if emission.n_states not in (None, n):
+            raise Error(f"start has {n} states, but the emission has {emission.n_states}")
+        last = None if end is None else numbers("end", end, (n,))
+        matrix, arcs = checked_transitions(transitions, n, last)
+        width = emission.width(n)
+        self._set(start=first, emission=emission, end=last, n_states=n, n_features=width)
+        self._set(_transitions=matrix, arcs=arcs, is_sparse=not isinstance(matrix, np.ndarray))
+        self._set(states=names("states", states, n), features=names("features", features, width))
+
+    @property
+    def transitions(self) -> Any:
+        # A sparse matrix cannot be made read-only, so callers get their own.
+        return self._transitions.copy() if self.is_sparse else self._transitions
+
+    @cached_property
+    def state_names(self) -> tuple[str, ...]:
+        """`states`, or their numbers as text."""
+        return self.states or tuple(map(str, range(self.n_states)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of every parameter and name, the same on every machine."""
+        import hashlib
+
+        digest = hashlib.sha256()
+        parts = (self.start, *self.arcs, self.emission, self.end, self.states, self.features)
+        _feed(digest.update, parts)
+        return digest.hexdigest()
+
+    def replace(self, **changes: Any) -> Self:
+        """A model with some constructor arguments changed."""
+        return type(self)(**self.arguments() | changes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write versioned JSON, atomically. `streamhmm.load` restores every bit."""
+        from streamhmm.io.model_file import save
+
+        save(self, path)
+
+    def log_likelihood(self, x: Any) -> float:
+        """log P(x); -inf if no path explains it."""
+        try:
+            return self._sequence(x).log_likelihood()
+        except ImpossibleObservation:
+            # An invalid frame after the impossible one is still an error.
+            self._sequence(x).path_score(np.empty(0, np.int64))
+            return -np.inf
+
+    def joint_log_probability(self, x: Any, path: Any) -> float:
+        """log P(x, path), for a path of state numbers or names."""
+        frames, states = self.encode(x), self.state_numbers(path)
+        if len(states) != len(frames):
+            raise Error(f"the path has {len(states)} states, but there are {len(frames)} frames")
+        steps = np.append(self.arcs.probabilities, 0)[self.arcs.find(states[:-1], states[1:])]
+        ending = [] if self.end is None else self.end[states[-1:]]
+        with np.errstate(divide="ignore"):
+            prior = np.log(np.concatenate([self.start[states[:1]], steps, ending])).sum()
+        return float(prior + native.Sequence(self.engine, frames).path_score(states))
+
+    def filter(self, x: Any) -> Floats:
+        """(T, N): P(state at t | x[:t + 1])."""
+        return self._sequence(x).filter()
+
+    def smooth(self, x: Any) -> Floats:
+        """(T, N): P(state at t | x)."""
+        return self._sequence(x).smooth()
+
+    def viterbi(self, x: Any) -> tuple[Integers, float]:
+        """The most probable path and log P(x, path). Ties go to the lower state."""
+        return self._sequence(x).viterbi()
+
+    def posterior_path(self, x: Any) -> Integers:
+        """The most probable state of each frame, which need not make a possible path."""
+        path: Integers = self.smooth(x).argmax(axis=1)
+        return path
+
+    def forward(self, x: Any) -> Floats:
+        """(T, N): log P(x[:t + 1], state at t)."""
+        return self._sequence(x).log_table(False)
+
+    def backward(self, x: Any) -> Floats:
+        """(T, N): log P(x[t + 1:], and the end if there is one | state at t)."""
+        table = native.Sequence(self._reversed_engine, self.encode(x)[::-1]).log_table(True)
+        return np.ascontiguousarray(table[::-1])
+
+    def transition_posteriors(self, x: Any) -> Floats:
+        """(T - 1, N, N): P(state i at t, state j at t + 1 | x)."""
+        by_arc = self._sequence(x).arc_posteriors()
+        result = np.zeros((len(by_arc), self.n_states, self.n_states))
+        result[:, self.arcs.sources, self.arcs.targets] = by_arc
+        return result
+
+    def expectation(self, x: Any, g: Any) -> Floats:
+        """(T,): the posterior mean of `g`.
+
+        `g` is a value for each state, a function of the state's number, or a set of states (by
+        number or name), whose probability is then returned.
+        """
+        if callable(g):
+            g = [g(state) for state in range(self.n_states)]
+        elif isinstance(g, set | frozenset):
+            members = [self.state_numbers([state])[0] for state in g]
+            g = np.isin(np.arange(self.n_states), members)
+        return self.smooth(x) @ numbers("g", g, (self.n_states,))
+
+    def sample(self, frames: int, seed: Any = None) -> tuple[NDArray[Any], Integers]:
+        """Observations and their states. With `end`, the sequence may finish before `frames`."""
+        generator = np.random.default_rng(seed)
+        count = whole_number("frames", frames, 0)
+        states = sample_states(self.start, self.arcs, self.end, count, generator)
+        return self.emission.sample(states, generator), states
+
+    def state_numbers(self, states: Any) -> Integers:
+        """States given by number or by name, as numbers."""
+        given = as_array(states)
+        if given.ndim != 1:
+            raise Error(f"a path must have one state a frame, not shape {given.shape}")
+        if given.dtype.kind in "biuf":
+            known = (given >= 0) & (given < self.n_states) & (given == np.floor(given))
+            result = np.where(known, given, self.n_states).astype(np.int64)
+        else:
+            places = {name: place for place, name in enumerate(self.state_names)}
+            result = np.array([places.get(str(name), self.n_states) for name in given], np.int64)
+        for place in np.flatnonzero(result == self.n_states)[:1]:
+            raise Error(f"the model has no state {given.tolist()[place]!r} (at frame {place})")
+        return result
+
+    def encode(self, x: Any, offset: int = 0) -> NDArray[Any]:
+        """`x` as (T, D) numbers for the kernels. Errors count frames from `offset`."""
+        try:
+            return self.emission.encode(as_frames(x, self.n_features, self.features), self.n_states)
+        except BadValue as bad:
+            bad.frame += offset
+            raise _described(bad, self.features) from None
+
+    @cached_property
+    def engine(self) -> native.Engine:
+        """The kernels for this model."""
+        transitions = native.Transitions(self.start, *self.arcs, self.end)
+        return self.engine_with(transitions, self.emission.scorer(self.n_states))
+
+    def engine_with(self, transitions: native.Transitions, scorer: native.Scorer) -> native.Engine:
+        # The engine must not refer back to the model, or each would wait for the cycle collector.
+        explain = partial(_refusal, self.emission, self.n_states, self.features)
+        return native.Engine(transitions, scorer, explain)
+
+    @cached_property
+    def _reversed_engine(self) -> native.Engine:
+        last = np.ones(self.n_states) if self.end is None else self.end
+        transitions = native.Transitions(last, *self.arcs.reversed(), None)
+        return self.engine_with(transitions, self.engine.scorer)
+
+    def _sequence(self, x: Any) -> native.Sequence:
+        return native.Sequence(self.engine, self.encode(x))
+
+    def __repr__(self) -> str:
+        return f"HMM({self.n_states} states, {len(self.arcs.sources)} arcs, {self.emission})"
+
+
+def _refusal(
+    emission: Emission, n: int, features: tuple[str, ...] | None, frame: int, values: list[float]
+) -> Error:
+    column, wanted = emission.objection(np.array(values), n) or (0, "valid for this model")
+    return _described(BadValue(frame, column, values[column], wanted), features)
+
+
+def _described(bad: BadValue, features: tuple[str, ...] | None) -> Error:
+    feature = repr(features[bad.column]) if features else bad.column
+    value = bad.value.item() if isinstance(bad.value, np.generic) else bad.value
+    shown = repr(value).removesuffix(".0")
+    return Error(f"frame {bad.frame}, feature {feature}: {shown} is not {bad.wanted}")
+
+
+def _feed(update: Callable[[bytes], None], value: object) -> None:
+    """Stored snapshots hold fingerprints, so these bytes must never change."""
+    if isinstance(value, Emission):
+        _feed(update, (value.family, *value.arguments().values()))
+    elif isinstance(value, tuple):
+        update(b"(%d" % len(value))
+        for item in value:
+            _feed(update, item)
+    elif isinstance(value, np.ndarray):
+        update(f"[{value.shape}".encode())
+        update(value.astype("<f8").tobytes())
+    else:
+        update(f"{value!a};".encode())
