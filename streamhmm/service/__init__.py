@@ -1,0 +1,5 @@
+"""The ZeroMQ service. Only `server`, `connection`, `client` and `subscriber` touch sockets."""
+
+DEFAULT_ADDRESS = "tcp://127.0.0.1:5570"
+DEFAULT_PUBLISH_ADDRESS = "tcp://127.0.0.1:5571"
+DEFAULT_TIMEOUT = 10.0

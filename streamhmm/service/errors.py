@@ -1,0 +1,44 @@
+"""The errors that only the service raises."""
+
+from streamhmm.errors import Error
+
+
+class ServiceError(Error):
+    """A refused request. `code` names the cause; `expected` is the offset the server wants."""
+
+    def __init__(self, message: str, code: str, expected: int | None = None) -> None:
+        super().__init__(message, code, expected)
+        self.code = code
+        self.expected = expected
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class ServerTimeout(Error):
+    """The server did not answer in time."""
+
+
+class MissedFrames(Error):
+    """A subscriber fell behind and lost the updates of frames `start` to `stop` - 1.
+
+    `stop` is None when the loss runs to the end of a stream whose name has since been reused.
+    `final` says that the stream's last update is among those lost. Reading may continue.
+    """
+
+    def __init__(self, stream: str, start: int, stop: int | None, final: bool) -> None:
+        super().__init__(stream, start, stop, final)
+        self.stream = stream
+        self.start = start
+        self.stop = stop
+        self.final = final
+
+    def __str__(self) -> str:
+        if self.stop is None:
+            lost = f"everything from frame {self.start}"
+        elif self.stop == self.start:
+            lost = "the final update"
+        else:
+            lost = f"frames {self.start} to {self.stop - 1}"
+            lost += " and the final update" if self.final else ""
+        return f"the subscriber fell behind and missed {lost} of stream {self.stream!r}"
