@@ -1,8 +1,17 @@
-# The max-plus recursion. Sources are tried in ascending order and only a strictly better one
+# The max-plus recursion. Sources are tried in ascending order and only a clearly better one
 # replaces the best, so ties go to the lower state.
 
 # Path scores are shifted back to zero when the best falls this low, to keep their precision.
 cdef double RECENTRE_BELOW = -256.0
+
+
+cdef inline vec tie() noexcept nogil:
+    """Scores this close are equal: equal products of different factors round differently."""
+    return splat(1e-12)
+
+
+cdef inline vec if_better(vec candidate, vec best, vec then, vec otherwise) noexcept nogil:
+    return if_below(best + tie(), candidate, then, otherwise)
 
 
 cdef inline void best_from_panels(
@@ -29,13 +38,13 @@ cdef inline void best_from_panels(
             for v in range(across):
                 c = h * across + v
                 candidate = spread(paths, i, in_registers) + load(panels + (v * height + i) * LANES)
-                winner[c] = if_below(
-                    best[c], candidate, splat(i if in_registers else chain.ordinals[i]), winner[c]
+                winner[c] = if_better(
+                    candidate, best[c], splat(i if in_registers else chain.ordinals[i]), winner[c]
                 )
                 best[c] = larger(candidate, best[c])
     for v in range(across):
         if halves == 2:
-            winner[v] = if_below(best[v], best[across + v], winner[across + v], winner[v])
+            winner[v] = if_better(best[across + v], best[v], winner[across + v], winner[v])
             best[v] = larger(best[across + v], best[v])
         store(out + j + v * LANES, best[v])
         store_ints(pointers + j + v * LANES, winner[v])
@@ -67,7 +76,7 @@ cdef void best_from_arcs(
         for slot in range(chain.first_slot[v], chain.first_slot[v + 1]):
             candidate = source_values(&chain, paths, slot, kind)
             candidate += load(chain.log_weights + slot * LANES)
-            winner = if_below(best, candidate, load_ints(chain.sources + slot * LANES), winner)
+            winner = if_better(candidate, best, load_ints(chain.sources + slot * LANES), winner)
             best = larger(candidate, best)
         store(out + v * LANES, best)
         store_ints(pointers + v * LANES, winner)
@@ -76,6 +85,7 @@ cdef void best_from_arcs(
 cdef inline int32_t first_reaching(const double* row, Py_ssize_t padded, vec top) noexcept nogil:
     cdef Py_ssize_t v
     cdef int reaching
+    top -= tie()
     for v in range(padded // LANES - 1):
         reaching = lanes_below(load(row + v * LANES), top) ^ ALL_LANES
         if reaching:
@@ -167,8 +177,9 @@ cdef int32_t best_last_state(
     score[0] = -INFINITY
     for i in range(chain.n):
         value = paths[i] + (chain.log_end[i] if ending and chain.log_end != NULL else 0.0)
-        if value > score[0]:
-            best, score[0] = i, value
+        if value > score[0] + lane(tie(), 0):
+            best = i
+        score[0] = max(value, score[0])
     return best
 
 

@@ -13,8 +13,6 @@ from streamhmm.model import HMM
 
 Update = native.Update
 
-# No stream is this long, so a longer lag would behave no differently.
-ENDLESS_LAG = 2**48
 MAX_STREAMS = 2**24
 
 
@@ -24,12 +22,12 @@ class _Streams(native.Streams):
     ) -> None:
         if not isinstance(model, HMM):
             raise Error(f"model must be an HMM, not {type(model).__name__}")
-        self._model, self._lag = model, whole_number("lag", lag, 0, 2**64)
+        self._model, self._lag = model, whole_number("lag", lag, 0)
         super().__init__(
             model.engine,
             count or 1,
             count is not None,
-            min(self._lag, ENDLESS_LAG),
+            self._lag,
             bool(smooth),
             bool(eager),
             bool(legal),

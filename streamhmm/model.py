@@ -150,9 +150,9 @@ class HMM(Frozen):
         if callable(g):
             g = [g(state) for state in range(self.n_states)]
         elif isinstance(g, set | frozenset):
-            members = [self.state_numbers([state])[0] for state in g]
+            members = [self.state_numbers([state], "g")[0] for state in g]
             g = np.isin(np.arange(self.n_states), members)
-        return self.smooth(x) @ numbers("g", g, (self.n_states,))
+        return self.smooth(x) @ numbers("g, a value for each state,", g, (self.n_states,))
 
     def sample(self, frames: int, seed: Any = None) -> tuple[NDArray[Any], Integers]:
         """Observations and their states. With `end`, the sequence may finish before `frames`."""
@@ -161,19 +161,19 @@ class HMM(Frozen):
         states = sample_states(self.start, self.arcs, self.end, count, generator)
         return self.emission.sample(states, generator), states
 
-    def state_numbers(self, states: Any) -> Integers:
+    def state_numbers(self, states: Any, name: str = "path") -> Integers:
         """States given by number or by name, as numbers."""
         given = as_array(states)
         if given.ndim != 1:
-            raise Error(f"a path must have one state a frame, not shape {given.shape}")
+            raise Error(f"{name} must have one state a frame, not shape {given.shape}")
         if given.dtype.kind in "biuf":
             known = (given >= 0) & (given < self.n_states) & (given == np.floor(given))
             result = np.where(known, given, self.n_states).astype(np.int64)
         else:
-            places = {name: place for place, name in enumerate(self.state_names)}
-            result = np.array([places.get(str(name), self.n_states) for name in given], np.int64)
+            places = {state: place for place, state in enumerate(self.state_names)}
+            result = np.array([places.get(str(s), self.n_states) for s in given], np.int64)
         for place in np.flatnonzero(result == self.n_states)[:1]:
-            raise Error(f"the model has no state {given.tolist()[place]!r} (at frame {place})")
+            raise Error(f"{name}[{place}] is {given.tolist()[place]!r}, which is not a state")
         return result
 
     def encode(self, x: Any, offset: int = 0) -> NDArray[Any]:

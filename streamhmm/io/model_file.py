@@ -47,13 +47,9 @@ def save(model: HMM, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> HMM:
     """Read a model that `HMM.save` wrote."""
-    with Path(path).open("rb") as file:
-        too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
-        data = b"" if too_large else file.read(MAX_FILE_BYTES)
     try:
-        if too_large:
-            raise Error(f"a model file may hold at most {MAX_FILE_BYTES:,} bytes")
-        return from_bytes(data)
+        _require_size(Path(path).stat().st_size)
+        return from_bytes(Path(path).read_bytes())
     except Error as error:
         raise Error(f"{path}: {error}") from None
 
@@ -67,9 +63,13 @@ def to_bytes(model: HMM) -> bytes:
         for name, value in document.items()
     )
     data = b"{\n" + b",\n".join(fields) + b"\n}\n"
-    if len(data) > MAX_FILE_BYTES:
-        raise Error(f"a model file may hold at most {MAX_FILE_BYTES:,} bytes, not {len(data):,}")
+    _require_size(len(data))
     return data
+
+
+def _require_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise Error(f"a model file may hold at most {MAX_FILE_BYTES:,} bytes, not {size:,}")
 
 
 def from_bytes(data: bytes) -> HMM:
