@@ -22,7 +22,12 @@ def test_filtering_lagged_smoothing_and_smoothing_are_three_things():
     assert_rounds_to(model.smooth(x)[:, 0], [0.389492, 0.122954, 0.062763, 0.068782])
     lagged = stream(model, x, lag=1, smooth=True)
     assert_rounds_to(lagged["smoothed"][:, 0], [0.584270, 0.2, 0.062763, 0.068782])
-    assert lagged["path"].tolist() == [0, 1, 1, 1]
+
+
+def test_paths_that_tie_on_paper_go_to_the_lower_state_whatever_the_rounding():
+    # Paths 0, 0 and 1, 1 both explain 0, 1 with probability 0.072.
+    assert stream(sticky(), [0, 1, 1, 1], lag=1)["path"].tolist() == [0, 1, 1, 1]
+    assert sticky().viterbi([0, 1])[0].tolist() == [0, 0]
 
 
 def test_a_stream_shorter_than_the_lag_is_released_by_finish():
@@ -83,8 +88,9 @@ def test_a_value_that_cannot_be_scored_is_named_with_its_frame(means, value):
 def test_the_default_recovers_from_a_forced_mistake_and_a_legal_path_keeps_to_it():
     model, x = one_way(), [0, 1, 0, 0, 0]
     assert model.viterbi(x)[0].tolist() == [0, 0, 0, 0, 0]
-    assert stream(model, x, lag=1)["path"].tolist() == [0, 1, 0, 0, 0]
     assert stream(model, x, lag=1, legal=True)["path"].tolist() == [0, 1, 1, 1, 1]
+    # Frame 2 is a tie: 0, 0, 0, 0 and 0, 1, 1, 1 both have probability 0.0128.
+    assert stream(model, x, lag=1)["path"].tolist() == [0, 1, 0, 0, 0]
 
 
 def test_a_forecast_is_the_posterior_moved_on_a_step():

@@ -145,7 +145,7 @@ def test_a_model_can_be_copied_and_sent_to_another_process(case):
 
 
 def test_importing_loads_no_heavy_library():
-    script = "import sys, streamhmm; print(*sys.modules)"
+    script = "import sys; from streamhmm import HMM, Decoder, Gaussian; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "numpy" in loaded
     assert not {"scipy", "pandas", "zmq", "typer", "rich", "msgspec", "duckdb"} & set(loaded)

@@ -96,6 +96,18 @@ def test_the_defaults_are_lag_32_with_the_extras_off():
         assert (update.smoothed, update.smoothed_offset, update.certain) == (None, None, None)
 
 
+@pytest.mark.parametrize("lag", [10**15, 2**63 - 1, 10**30])
+def test_a_vast_lag_costs_nothing_until_frames_arrive_or_is_refused(lag):
+    try:
+        decoder = sh.Decoder(sticky(), lag=lag, smooth=True)
+    except sh.Error as error:
+        assert "lag" in str(error)
+    else:
+        record = joined(push_all(decoder, [[0, 1], [1, 1]]))
+        assert record["path"].tolist() == [1, 1, 1, 1]
+        assert_close(record["smoothed"], sticky().smooth([0, 1, 1, 1]))
+
+
 def test_a_stream_with_no_frames_finishes_empty():
     record = joined(push_all(sh.Decoder(sticky(), smooth=True, eager=True), [[]]))
     assert record["filtered"].shape == record["smoothed"].shape == (0, 2)

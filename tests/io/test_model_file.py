@@ -162,7 +162,8 @@ def altered(node):
         for key, child in node.items():
             yield from (node | {key: variant} for variant in altered(child))
     elif isinstance(node, list) and node:
-        yield node[:-1]
+        if not isinstance(node[0], dict):  # a product less one part is still a model
+            yield node[:-1]
         yield from ([variant, *node[1:]] for variant in altered(node[0]))
     elif isinstance(node, str):
         yield "unheard-of"
