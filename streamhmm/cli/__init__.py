@@ -1,7 +1,6 @@
 """The `streamhmm` command. Each module NAME here defines the command function NAME."""
 
 import importlib
-import importlib.util
 import os
 import sys
 
@@ -33,8 +32,7 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in COMMANDS:
-        if importlib.util.find_spec(f"{__name__}.{name}"):
-            app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+        app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
     return app
 
 

@@ -16,6 +16,7 @@ from typer import Option
 import streamhmm as sh
 
 TRAINING_FRAMES = 5000
+STARTS = 4  # Baum-Welch finds only a local optimum
 CHUNK_FRAMES = 15
 CHUNKS = 20
 LAG = 8
@@ -37,10 +38,11 @@ def demo(
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # stop the server too
     pump = _pump()
     readings, _ = pump.sample(TRAINING_FRAMES, seed=1)
-    result = sh.fit(readings, pump.n_states, features=pump.features)
+    fits = (sh.fit(readings, pump.n_states, seed=i, features=pump.features) for i in range(STARTS))
+    result = max(fits, key=lambda fit: fit.log_likelihood)
     print(
         f"1. Learned {pump.n_states} states from {TRAINING_FRAMES:,} unlabelled readings of a "
-        f"simulated pump, in {len(result.history)} iterations."
+        f"simulated pump, keeping the best of {STARTS} starts."
     )
     with tempfile.TemporaryDirectory(prefix="streamhmm-demo-") as folder:
         path = Path(folder, "pump.json")

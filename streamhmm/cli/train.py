@@ -41,7 +41,7 @@ def train(
     ] = None,
     tol: Annotated[
         float | None,
-        Option("--tol", "--tolerance", metavar="X", help="Stop once an iteration gains less."),
+        Option("--tol", "--tolerance", metavar="X", help="Stop at this gain per frame."),
     ] = None,
     pseudocount: Annotated[
         float | None, Option(metavar="X", help="Added to counts, so that nothing is ruled out.")

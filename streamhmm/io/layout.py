@@ -137,6 +137,10 @@ class LayoutFinder:
     def _find_header(self, rows: list[_Row], width: int) -> _Row | None:
         if self._options.header_line is not None:
             return rows[0] if self._options.header_line else None
+        if width == 1 and self._stands_apart(rows):
+            if self._symbolic:
+                raise BadLine(self._source, rows[1].line, f"a name or data? {_SAY_WHICH_LINE}")
+            return rows[1]
         full = [row for row in rows if row.has_values and len(row.cells) == width]
         if not full:
             wide = [row for row in rows if len(row.cells) == width]
@@ -152,6 +156,12 @@ class LayoutFinder:
         if self._may_be_names(first, full) or any(len(row.cells) != width for row in above):
             raise BadLine(self._source, first.line, f"names or data? {_SAY_WHICH_LINE}")
         return None
+
+    def _stands_apart(self, rows: list[_Row]) -> bool:
+        """Above one column, only the blank line under it tells a title from a name."""
+        if len(rows) < 3 or self._is_data(rows[0]) or self._is_data(rows[1]):
+            return False
+        return rows[0].line + 1 < rows[1].line == rows[2].line - 1
 
     @staticmethod
     def _may_be_names(first: _Row, data: list[_Row]) -> bool:

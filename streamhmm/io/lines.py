@@ -36,8 +36,7 @@ def read_blocks(stream: io.BufferedIOBase, source: str, encoding: str) -> Iterat
             line += data.count(b"\n", 0, getattr(error, "start", 0))
             problem = f"this is not {encoding} text; name its --encoding, such as cp1252 or utf-16"
             raise BadLine(source, line, problem) from None
-        if line == 1:
-            text = text.removeprefix("\ufeff")
+        text = text.replace("\ufeff", "")  # files joined end to end have one mark each
         if text and not data and not text.endswith("\n"):
             text += "\n"
         end = text.rfind("\n") + 1

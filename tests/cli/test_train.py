@@ -30,7 +30,7 @@ def test_files_and_options_reach_fit(run, model, model_file, log, sample, tmp_pa
 
 @pytest.mark.parametrize("symbols", [("rain", "sun"), (9, 10)])
 def test_symbols_train_and_decode(run, tmp_path, symbols):
-    text = "seen,s\n" + f"{symbols[0]},x\n" * 5 + ",x\n" + f"{symbols[1]},y\n" * 5
+    text = "seen,s\n" + f"{symbols[0]},x\n,x\n{symbols[0]},x\n" * 2 + f"{symbols[1]},y\n" * 5
     path = tmp_path / "m.json"
     run("train", "-", "--emission", "categorical", "--labels", "s", "-o", path, stdin=text)
     assert sh.load(path).emission.symbols == symbols

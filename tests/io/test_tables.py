@@ -1,9 +1,10 @@
 import io
 import itertools
+from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -151,6 +152,29 @@ def test_a_mark_before_three_digits_is_ambiguous_until_settled(mark, other):
         read(text)
     assert_array_equal(read(text, decimal=mark), [[20, 1.234]])
     assert_array_equal(read(text, decimal=other), [[20, 1234]])
+
+
+def test_a_title_above_one_column():
+    assert_array_equal(read("Office\n\nCO2\n400\n410\n", ["CO2"]), [[400], [410]])
+    with pytest.raises(sh.Error, match=r"line 3.*--header-line"):
+        read("Weather\n\nsky\nrain\n", ["sky"], ("rain",))
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from([*'\n\n\n,,;\t" .-', "x", "1", "2.5", "10:00", "NA", "\ufeff"])),
+    st.sampled_from([as_file, by_line]),
+    st.sampled_from([None, ("x",)]),
+    st.sampled_from([None, 0, 2]),
+)
+def test_any_text_is_read_in_order_or_refused(pieces, deliver, symbols, header_line):
+    with suppress(sh.Error):
+        parts = list(
+            batches(deliver("".join(pieces)), ["x"], symbols, "1", header_line=header_line)
+        )
+        numbers = [line for part in parts for line in part.lines]
+        assert numbers == sorted(set(numbers))
+        assert len(numbers) == sum(len(part.observations) for part in parts)
 
 
 def test_options_settle_the_header_and_the_encoding():
