@@ -8,7 +8,7 @@ from streamhmm import kernels
 
 
 def run(cells: Sequence[Cell], rounds: int, with_peers: bool) -> int:
-    """Return an exit status: 1 if any peer computed another answer than ours."""
+    """Return an exit status: 1 if a cell failed, or a peer computed another answer than ours."""
     pinning = "pinned to one core" if cores.CAN_PIN else "one thread, not pinned"
     print(f"Kernel build: {kernels.BUILD}. float64, {pinning}, best of up to {rounds} turns.")
     print("Times are ns a frame. The ratio is the fastest peer's time over ours.\n")
@@ -17,9 +17,14 @@ def run(cells: Sequence[Cell], rounds: int, with_peers: bool) -> int:
     short, wrong = [], []
     notes: dict[str, list[str]] = {}
     for cell in cells:
-        ours = cell.ours()
+        try:
+            ours = cell.ours()
+            answer = warm_up(ours)
+        except Exception as error:  # one broken cell should not cost the rest of the run
+            print(f"{cell.name:<26}FAILED: {error!r}", flush=True)
+            wrong.append(cell.name)
+            continue
         peers = cell.peers() if with_peers else []
-        answer = warm_up(ours)
         faults = [
             f"{peer.name}: {fault}"
             for peer in peers
@@ -43,5 +48,5 @@ def run(cells: Sequence[Cell], rounds: int, with_peers: bool) -> int:
         for note, names in notes.items():
             print(f"{', '.join(names)}:\n    {note}")
         print(f"\nShort of target: {', '.join(short) or 'none'}.")
-        print(f"Answers that differ from a peer's: {', '.join(wrong) or 'none'}.")
+        print(f"Failed, or differing from a peer: {', '.join(wrong) or 'none'}.")
     return 1 if wrong else 0
