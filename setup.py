@@ -17,10 +17,11 @@ SANITIZER = ["-fsanitize=address"] if CHECKED else []
 # No contraction: a product must round the same way in every inlined copy of a loop.
 FLAGS = [] if MSVC else ["-O1" if CHECKED else "-O3", "-ffp-contract=off", "-fno-wrapv", "-g0"]
 
-builds = {"portable": []}
+builds = {"update": [], "portable": []}
 if sysconfig.get_platform().endswith("x86_64"):
-    builds["avx2"] = ["-mavx2", "-mfma"]
-    builds["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
+    builds["avx2"] = ["-mavx2", "-mfma", "-DLANES=4"]
+    builds["avx2_narrow"] = ["-mavx2", "-mfma", "-DLANES=2"]
+    builds["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma", "-DLANES=8"]
     builds["processor"] = []
 
 extensions = [
@@ -40,6 +41,7 @@ setup(
     ext_modules=cythonize(
         extensions,
         build_dir="build/checked" if CHECKED else "build/cython",
+        include_path=["."],
         compiler_directives={
             "language_level": 3,
             "boundscheck": CHECKED,

@@ -1,8 +1,8 @@
 # The backward recursion, from the filtered rows alone:
 #
-#     smoothed[t, i] = sum over j of  filtered[t, i] A[i, j] / predicted[t + 1, j]  smoothed[t + 1, j]
+#   smoothed[t, i] = sum_j (filtered[t, i] A[i, j] / predicted[t + 1, j]) smoothed[t + 1, j]
 #
-# The middle factor is P(i at t | j at t + 1, frames to t), so every quantity is a probability and
+# The bracket is P(i at t | j at t + 1, frames to t), so every quantity is a probability and
 # nothing needs a wide range but the rows that the forward pass already kept in logs.
 
 cdef inline vec reciprocal(vec value) noexcept nogil:
@@ -21,33 +21,78 @@ cdef void times_panels(
     )
 
 
-cdef inline void scaled_steps_back(
-    const Chain* shared, const double* rows, Py_ssize_t count, double* ratios, double* smoothed,
-    int small,
+cdef inline void pad_rows(
+    const double* rows, Py_ssize_t count, Py_ssize_t n, Py_ssize_t padded, double* out
 ) noexcept nogil:
-    """Fill `smoothed` down from its row `count`; `ratios` turns from predicted into smoothed over it."""
-    cdef Chain chain = shared[0]
-    cdef double held[2 * SMALL]
-    cdef Py_ssize_t t, j, v, n = chain.n, padded = round_up(small, LANES) if small else chain.padded
-    cdef double* current = &held[0] if small else smoothed + count * padded
-    cdef double* ratio = &held[SMALL]
-    if small:
-        copy(current, smoothed + count * padded, padded)
+    """Copy rows of `n` into padded ones, whose padding then holds other finite values."""
+    cdef Py_ssize_t t, j
+    for t in range(count):
+        for j from 0 <= j < padded by LANES:
+            store(out + t * padded + j, load_within(rows + t * n + j, (count - t) * n - j))
+
+
+cdef inline void small_steps_back(
+    const Chain* chain, const double* rows, Py_ssize_t count, double* spare, double* smoothed,
+    double* counts, int height,
+) noexcept nogil:
+    """`scaled_steps_back` in one loop, whose products fill the time that the recursion waits."""
+    cdef double current[SMALL]
+    cdef double ratio[SMALL]
+    cdef vec sums[8 * 8]
+    cdef const double* into = chain.into
+    cdef const double* out_of = chain.out_of
+    cdef const double* filtered
+    cdef Py_ssize_t t, padded = round_up(height, LANES)
+    cdef int i, v, vectors = padded // LANES
+    if chain.n < padded:
+        pad_rows(rows, count, chain.n, padded, spare)
+        rows = spare
+    for i in range(vectors * height):
+        sums[i] = splat(0.0)
+    copy(current, smoothed + count * padded, padded)
     for t in range(count - 1, -1, -1):
-        if not small:
-            ratio = ratios + t * padded
-        for v in range(padded // LANES):
-            j = v * LANES
-            store(ratio + j, load(current + j) * reciprocal(load(ratios + t * padded + j)))
-        if not small:
-            current = smoothed + t * padded
-        row_times_matrix(ratio, chain.out_of, chain.height, current, small)
-        for v in range(padded // LANES):
-            j = v * LANES
-            store(current + j, load(current + j) * load_within(rows + t * n + j, (count - t) * n - j))
-        if small:
-            copy(ratios + t * padded, ratio, padded)
-            copy(smoothed + t * padded, current, padded)
+        filtered = rows + t * padded
+        small_row_times_matrix(filtered, into, height, ratio, False)
+        for v in range(vectors):
+            store(
+                &ratio[v * LANES], load(&current[v * LANES]) * reciprocal(load(&ratio[v * LANES]))
+            )
+        small_row_times_matrix(ratio, out_of, height, current, True)
+        for v in range(vectors):
+            store(&current[v * LANES], load(&current[v * LANES]) * load(filtered + v * LANES))
+            for i in range(height):
+                sums[v * height + i] = multiply_add(
+                    splat(filtered[i]), load(&ratio[v * LANES]), sums[v * height + i]
+                )
+        copy(smoothed + t * padded, current, padded)
+    if counts != NULL:
+        for i in range(vectors * height):
+            add_to(counts + i * LANES, sums[i])
+
+
+cdef void scaled_steps_back(
+    const Chain* chain, const double* rows, Py_ssize_t count, double* ratios, double* smoothed,
+    double* counts,
+) noexcept nogil:
+    """Fill `smoothed` down from its row `count`, over scaled rows."""
+    cdef Py_ssize_t t, j, n = chain.n, padded = chain.padded
+    cdef double* current
+    cdef double* ratio
+    times_panels(chain, rows, n, count, chain.into, ratios)
+    for t in range(count - 1, -1, -1):
+        current, ratio = smoothed + t * padded, ratios + t * padded
+        for j from 0 <= j < padded by LANES:
+            store(ratio + j, load(current + padded + j) * reciprocal(load(ratio + j)))
+        row_times_matrix(ratio, chain.out_of, chain.height, current)
+        for j from 0 <= j < padded by LANES:
+            store(
+                current + j, load(current + j) * load_within(rows + t * n + j, (count - t) * n - j)
+            )
+    if counts != NULL:
+        multiply(
+            matrix(rows, 1, n), matrix(ratios, padded, LANES),
+            matrix(counts, LANES, chain.height * LANES), n, count, padded // LANES, True,
+        )
 
 
 cdef void log_step_back(
@@ -74,27 +119,21 @@ cdef void log_step_back(
                 amounts = load(terms + k * LANES) * share
                 add_to_sources(chain, earlier + r * padded, first + k, kind, amounts)
                 if counts != NULL:
-                    store(counts + (first + k) * LANES, load(counts + (first + k) * LANES) + amounts)
+                    add_to(counts + (first + k) * LANES, amounts)
 
 
 cdef void smooth_scaled(
-    const Chain* chain, const double* rows, Py_ssize_t count, double* ratios, double* smoothed,
+    const Chain* chain, const double* rows, Py_ssize_t count, double* spare, double* smoothed,
     double* counts,
 ) noexcept nogil:
-    times_panels(chain, rows, chain.n, count, chain.into, ratios)
     if chain.height == 2:
-        scaled_steps_back(chain, rows, count, ratios, smoothed, 2)
+        small_steps_back(chain, rows, count, spare, smoothed, counts, 2)
     elif chain.height == 4:
-        scaled_steps_back(chain, rows, count, ratios, smoothed, 4)
-    elif chain.height == SMALL:
-        scaled_steps_back(chain, rows, count, ratios, smoothed, SMALL)
+        small_steps_back(chain, rows, count, spare, smoothed, counts, 4)
+    elif chain.height == 8:
+        small_steps_back(chain, rows, count, spare, smoothed, counts, 8)
     else:
-        scaled_steps_back(chain, rows, count, ratios, smoothed, 0)
-    if counts != NULL:
-        multiply(
-            matrix(rows, 1, chain.n), matrix(ratios, chain.padded, LANES),
-            matrix(counts, LANES, chain.height * LANES), chain.n, count, chain.padded // LANES, True,
-        )
+        scaled_steps_back(chain, rows, count, spare, smoothed, counts)
 
 
 cdef void smooth_frames(
@@ -125,26 +164,3 @@ cdef void weigh_panel_counts(const Chain* chain, double* counts) noexcept nogil:
     cdef Py_ssize_t k
     for k in range(chain.panel_size):
         counts[k] *= chain.into[k]
-
-
-cdef void step_many_back(
-    const Chain* chain, const double* row, double* posteriors, Py_ssize_t count, double* spare,
-    double* work,
-) noexcept nogil:
-    """Take `count` padded posteriors back over one kept row, in place."""
-    cdef Py_ssize_t r, j, padded = chain.padded
-    cdef vec factor
-    if holds_logs(row):
-        log_step_back(chain, row, posteriors, count, spare, NULL, work)
-        copy(posteriors, spare, count * padded)
-        return
-    times_panels(chain, row, 0, 1, chain.into, work)
-    for j from 0 <= j < padded by LANES:
-        factor = reciprocal(load(work + j))
-        for r in range(count):
-            store(spare + r * padded + j, load(posteriors + r * padded + j) * factor)
-    times_panels(chain, spare, padded, count, chain.out_of, posteriors)
-    for j from 0 <= j < padded by LANES:
-        factor = load_within(row + j, chain.n - j)
-        for r in range(count):
-            store(posteriors + r * padded + j, load(posteriors + r * padded + j) * factor)

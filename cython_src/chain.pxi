@@ -51,7 +51,7 @@ cdef inline void add_to_sources(
     if kind == ONE_SOURCE:
         row[sources[0]] += lane(lane_sum(amounts), 0)
     elif kind == BAND:
-        store(row + sources[0], load(row + sources[0]) + amounts)
+        add_to(row + sources[0], amounts)
     else:
         for k in range(LANES):
             row[sources[k]] += lane(amounts, k)

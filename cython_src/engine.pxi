@@ -49,7 +49,7 @@ cdef class Engine:
         if scorer.padded > 512:
             self.block_frames = 8
         else:
-            self.block_frames = min(max(512 // scorer.padded, 32), 128) // 8 * 8
+            self.block_frames = min(max(512 // scorer.padded, 32), 256) // 8 * 8
 
     cdef cnp.ndarray open_work(self, Work* work, Py_ssize_t frames, Py_ssize_t extra):
         """Lay out `work` in one allocation, which the caller holds while it is in use."""
@@ -58,7 +58,8 @@ cdef class Engine:
         cdef Py_ssize_t scratch = self.scorer.scratch_size(count)
         cdef Py_ssize_t terms = 2 * padded + self.chain.most_slots * LANES
         cdef cnp.ndarray memory = empty(
-            count * (3 * padded + self.scorer.width + 2) + 2 * padded + terms + scratch + extra + 88,
+            count * (3 * padded + self.scorer.width + 2) + 2 * padded + terms + scratch + extra
+            + 88,  # each of the eleven pieces is rounded up to a cache line
             cnp.NPY_DOUBLE,
         )
         cdef double* cursor = cache_aligned(doubles(memory))
@@ -155,8 +156,7 @@ cdef bint sweep_forward(
         if done < count:
             return fail(work, IMPOSSIBLE_FRAME, start + done)
         if keep == KEEP_LIKELIHOOD or keep == KEEP_BOTH:
-            measure_surprise(&work.block, count, work.spare)
-            add_surprise(belief, work.spare, count)
+            belief[LOG_LIKELIHOOD] += block_log_likelihood(&work.block, count)
         if keep != KEEP_LIKELIHOOD:
             rows += count * chain.n
         start += count
@@ -175,7 +175,8 @@ cdef bint end_sequence(
 
 
 cdef Py_ssize_t smooth_block(
-    const Chain* chain, const double* rows, Py_ssize_t stop, bint is_last, double* counts, Work* work
+    const Chain* chain, const double* rows, Py_ssize_t stop, bint is_last, double* counts,
+    Work* work,
 ) noexcept nogil:
     """Smooth the block of `rows` that ends at `stop` into `work.block.logs`; returns its start.
 

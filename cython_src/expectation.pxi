@@ -1,7 +1,7 @@
 # The E-step: statistics of many sequences in one call, without the GIL.
 #
 # A sequence whose filtered rows would pass SEGMENT_VALUES is cut into segments. The forward pass
-# keeps only the belief at each cut, and a segment is filtered again when the backward pass gets there.
+# keeps only the belief at each cut, and the backward pass filters each segment again.
 
 SEGMENT_VALUES = 1 << 23
 
@@ -80,12 +80,13 @@ cdef class Expectation:
         for k in range(last + 1):
             memcpy(belief + (k + 1) * size, belief, size * sizeof(double))
             if not sweep_forward(
-                self.engine, frames, labels, k * segment, min((k + 1) * segment, total), belief, rows,
-                KEEP_BOTH if k == last and rows != NULL else KEEP_LIKELIHOOD, work,
+                self.engine, frames, labels, k * segment, min((k + 1) * segment, total), belief,
+                rows, KEEP_BOTH if k == last and rows != NULL else KEEP_LIKELIHOOD, work,
             ):
                 return False
         if not end_sequence(
-            chain, belief, rows + (total - 1) % segment * chain.n if rows != NULL else NULL, total, work
+            chain, belief, rows + (total - 1) % segment * chain.n if rows != NULL else NULL, total,
+            work,
         ):
             return False
         self.log_likelihood += belief[LOG_LIKELIHOOD]
@@ -100,20 +101,24 @@ cdef class Expectation:
                     belief + (k + 1) * size, rows, KEEP_FOR_SMOOTHING, work,
                 )
             while stop:
-                start = smooth_block(chain, rows, stop, k * segment + stop == total, self.arc_sums, work)
+                start = smooth_block(
+                    chain, rows, stop, k * segment + stop == total, self.arc_sums, work
+                )
                 self.accumulate(frames, k * segment + start, stop - start)
                 stop = start
         add_row(self.start_sums, work.posterior, chain.padded)
         return True
 
-    cdef void accumulate(self, const Frames* frames, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef void accumulate(
+        self, const Frames* frames, Py_ssize_t start, Py_ssize_t count
+    ) noexcept nogil:
         self.engine.scorer.accumulate(
             stage(frames, start, count, self.work.staged), count, self.work.block.logs,
             self.emission_sums, self.work.scratch,
         )
 
     def add_path(self, cnp.ndarray sequence not None, cnp.ndarray path not None):
-        """Add the emission statistics of frames whose states are known; negative ones are skipped."""
+        """Add the emission statistics of frames in known states, skipping negative ones."""
         cdef Frames frames
         cdef Work* work = &self.work
         cdef list held = [self.engine.view(sequence, &frames)]

@@ -53,6 +53,7 @@ cdef inline Py_ssize_t scaled_steps(
     """Step until `stop` or an unsafe frame, whose index is returned."""
     cdef Chain chain = shared[0]  # a copy that stores cannot alias
     cdef double held[3 * SMALL]
+    cdef double weighted[2 * SMALL]
     cdef Py_ssize_t v, n = chain.n, padded = round_up(small, LANES) if small else chain.padded
     cdef double* predicted = &held[0] if small else belief + PREDICTED
     cdef double* joint = &held[SMALL] if small else block.work
@@ -69,7 +70,16 @@ cdef inline Py_ssize_t scaled_steps(
             term = load(predicted + v * LANES) * load(block.scaled + t * padded + v * LANES)
             store(joint + v * LANES, term)
             sums += term
-        row_times_matrix(joint, chain.into, chain.height, following, small)
+        if small == 2:
+            # Scaling the matrix instead of the row takes a multiplication off the recursion.
+            for v in range(2 * padded // LANES):
+                term = load(chain.into + v * LANES) * block.scaled[t * padded + v % 2]
+                store(&weighted[v * LANES], term)
+            small_row_times_matrix(predicted, weighted, 2, following, True)
+        elif small:
+            small_row_times_matrix(joint, chain.into, small, following, True)
+        else:
+            row_times_matrix(joint, chain.into, chain.height, following)
         rescale = any_state_below(&chain, following, padded, rescale_below)
         if rescale and any_state_below(&chain, following, padded, SAFE):
             break
@@ -210,10 +220,12 @@ cdef Py_ssize_t forward_steps(
                 t = scaled_steps(chain, belief, block[0], t, stop, rows, 2)
             elif chain.height == 4:
                 t = scaled_steps(chain, belief, block[0], t, stop, rows, 4)
-            elif chain.height == SMALL:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, SMALL)
-            else:
+            elif chain.height > SMALL:
                 t = scaled_steps(chain, belief, block[0], t, stop, rows, 0)
+            elif chain.height == 8:
+                t = scaled_steps(chain, belief, block[0], t, stop, rows, 8)
+            else:
+                t = scaled_steps(chain, belief, block[0], t, stop, rows, SMALL)
         if t == stop or not log_step(chain, belief, block, t, rows + t * chain.n, keep_logs):
             break
         t += 1
@@ -252,6 +264,22 @@ cdef inline void add_surprise(
     for t in range(count):
         total -= surprise[t]
     belief[LOG_LIKELIHOOD] = total
+
+
+cdef inline double block_log_likelihood(const Block* block, Py_ssize_t count) noexcept nogil:
+    """Minus the sum of the surprises, with one log for as many frames as a product can hold."""
+    cdef vec product = splat(1.0), total = splat(0.0), low = splat(RESCALE_BELOW)
+    cdef double rest = 0.0
+    cdef Py_ssize_t t
+    for t from 0 <= t < count - LANES + 1 by LANES:
+        product *= load(block.masses + t)
+        total += load(block.shifts + t)
+        if lanes_below(product, low) or lanes_below(splat(1e200), product):
+            total += vector_log(product)
+            product = splat(1.0)
+    for t in range(count - count % LANES, count):
+        rest += log(block.masses[t]) + block.shifts[t]
+    return lane(lane_sum(total + vector_log(product)), 0) + rest
 
 
 cdef void to_probabilities(

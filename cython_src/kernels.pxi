@@ -5,6 +5,7 @@ from math import isqrt, prod
 import numpy as np
 
 from streamhmm.errors import Error, ImpossibleObservation
+from streamhmm.kernels import LARGEST_VALUE
 from streamhmm.kernels.arcs import arrange_arcs
 
 cimport cython
@@ -14,6 +15,8 @@ from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, M_PI, fabs, floor, lgamma, log, signbit, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memmove, memset
+
+from streamhmm.kernels.update cimport Update
 
 cnp.import_array()
 
@@ -38,7 +41,6 @@ include "engine.pxi"
 include "window.pxi"
 include "survivors.pxi"
 include "lagged_smoothing.pxi"
-include "update.pxi"
 include "streams.pxi"
 include "stream_state.pxi"
 include "offline.pxi"

@@ -29,7 +29,9 @@ cdef class Sequence:
         with nogil:
             mode = flush_denormals()
             if (
-                sweep_forward(self.engine, &self.frames, NULL, 0, count, self.belief, rows, keep, &self.work)
+                sweep_forward(
+                    self.engine, &self.frames, NULL, 0, count, self.belief, rows, keep, &self.work
+                )
                 and count and keep != KEEP_FILTERED
             ):
                 end_sequence(
@@ -132,7 +134,8 @@ cdef class Sequence:
                 if not self.engine.prepare(&self.frames, start, count, work, False):
                     break
                 for t in range(min(count, path.shape[0] - start)):
-                    total += work.block.shifts[t] + work.block.logs[t * self.chain.padded + path[start + t]]
+                    total += work.block.shifts[t]
+                    total += work.block.logs[t * self.chain.padded + path[start + t]]
                 start += count
         self.engine.check(work, &self.frames)
         return total
@@ -167,7 +170,9 @@ cdef class Sequence:
             if k == 0 and not self.engine.prepare(&self.frames, t, count, &self.work, False):
                 return
             earlier = level
-            level += block.shifts[k] + add_logs(predicted, block.logs + k * padded, padded, block.work)
+            level += block.shifts[k] + add_logs(
+                predicted, block.logs + k * padded, padded, block.work
+            )
             for i in range(n):
                 rows[t * n + i] = predicted[i] + earlier if before_scores else block.work[i] + level
             exponentiate(block.work, padded, block.work + padded)

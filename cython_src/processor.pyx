@@ -8,5 +8,8 @@ cdef extern from *:
 
 
 def vector_builds():
-    """Their names, fastest first."""
-    return ["avx512"] * (HAS_AVX512F and HAS_AVX512DQ and HAS_AVX512VL) + ["avx2"] * HAS_AVX2
+    """Their names, widest first."""
+    names = ["avx2", "avx2_narrow"] if HAS_AVX2 else []
+    if names and HAS_AVX512F and HAS_AVX512DQ and HAS_AVX512VL:
+        names.insert(0, "avx512")
+    return names

@@ -40,7 +40,7 @@ cdef inline void row_times_panels(
         store(out + v * LANES, sums[v])
 
 
-cdef void large_row_times_matrix(
+cdef void row_times_matrix(
     const double* row, const double* panels, Py_ssize_t height, double* out
 ) noexcept nogil:
     cdef Py_ssize_t j = 0, padded = round_up(height, LANES)
@@ -54,18 +54,15 @@ cdef void large_row_times_matrix(
         row_times_panels(row, panels + j * height, height, out + j, 1, 4, False)
 
 
-cdef inline void row_times_matrix(
-    const double* row, const double* panels, Py_ssize_t height, double* out, int small
+cdef inline void small_row_times_matrix(
+    const double* row, const double* panels, int height, double* out, bint in_registers
 ) noexcept nogil:
-    """out = row @ matrix. `small` is the height when that is a compile-time constant, else 0."""
-    cdef int v
-    if not small:
-        large_row_times_matrix(row, panels, height, out)
-        return
-    for v in range(round_up(small, LANES) // LANES):
+    """out = row @ matrix, for a `height` known at compile time. `out` is not `row`."""
+    cdef int v, vectors = round_up(height, LANES) // LANES
+    cdef int chains = 4 if height >= 8 and in_registers else 2 if height >= 4 else 1
+    for v in range(vectors):
         row_times_panels(
-            row, panels + v * small * LANES, small, out + v * LANES,
-            1, 4 if small == SMALL else 2 if small == 4 else 1, True,
+            row, panels + v * height * LANES, height, out + v * LANES, 1, chains, in_registers
         )
 
 
@@ -97,6 +94,7 @@ cdef inline Py_ssize_t multiply_tiles(
 ) noexcept nogil:
     """Whole tiles of `down` rows by `across` vectors, from `row` on. Returns the next row."""
     cdef vec sums[8]
+    cdef vec factors[2]
     cdef Py_ssize_t k
     cdef int r, v
     while row + down <= rows:
@@ -104,12 +102,12 @@ cdef inline Py_ssize_t multiply_tiles(
             for v in range(across):
                 sums[r * across + v] = splat(0.0)
         for k in range(inner):
+            for v in range(across):
+                factors[v] = in_register(load(element(right, k, column + v)))
             for r in range(down):
                 for v in range(across):
                     sums[r * across + v] = multiply_add(
-                        splat(element(left, row + r, k)[0]),
-                        load(element(right, k, column + v)),
-                        sums[r * across + v],
+                        splat(element(left, row + r, k)[0]), factors[v], sums[r * across + v]
                     )
         for r in range(down):
             for v in range(across):

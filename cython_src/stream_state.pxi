@@ -15,12 +15,16 @@ cdef dict state_tables(Streams streams, Py_ssize_t k):
     rows = as_table(survivor_row(stream, stream.released), held, POINTERS + n, cnp.NPY_INT32)
     return {
         "scalars": as_table(belief, 1, LOG_LIKELIHOOD + 1, cnp.NPY_DOUBLE),
-        "belief": as_table(belief + PREDICTED, 1 + (chain.log_end != NULL), padded, cnp.NPY_DOUBLE)[:, :n],
+        "belief": as_table(
+            belief + PREDICTED, 1 + (chain.log_end != NULL), padded, cnp.NPY_DOUBLE
+        )[:, :n],
         "paths": as_table(stream.paths, 1, n, cnp.NPY_DOUBLE),
         "best_path": rows[:, ON_BEST_PATH],
         "pointers": rows[:, POINTERS:],
         "scores": as_table(
-            row_of(&stream.scores, stream.released), held * streams.policy.legal, padded, cnp.NPY_DOUBLE
+            row_of(
+                &stream.scores, stream.released
+            ), held * streams.policy.legal, padded, cnp.NPY_DOUBLE
         )[:, :n],
         "filtered": as_table(row_of(streams.rows + k, stream.seen - tail), tail, n, cnp.NPY_DOUBLE),
     }
@@ -68,7 +72,9 @@ cdef int import_stream(Streams streams, Py_ssize_t k, dict state) except -1:
     fill(belief + PREDICTED, belief_size(chain) - PREDICTED, -INFINITY)
     for name, table in state_tables(streams, k).items():
         values = np.frombuffer(state["tables"][name], table.dtype.newbyteorder("<"))
-        if not np.all((values >= 0) & (values < chain.n) if table.dtype == np.int32 else values < INFINITY):
+        if not np.all(
+            (values >= 0) & (values < chain.n) if table.dtype == np.int32 else values < INFINITY
+        ):
             raise ValueError(f"its {name} table is out of range")
         table[...] = values.reshape(table.shape)
     if not belief[IN_LOGS]:

@@ -8,14 +8,16 @@ cdef enum:
     WORTH_RELEASING_GIL = 256
 
 
+@cython.final
 cdef class Streams:
-    """Subclasses give `_frames(chunk)`, which turns any input into (streams * T, D) numbers."""
+    """`encode(chunk, offset)` turns any input into (streams * T, D) numbers."""
 
     cdef Engine engine
+    cdef object encode
     cdef Policy policy
     cdef Py_ssize_t count, capacity, belief_step
-    cdef bint banked, takes_arrays, busy
-    cdef readonly bint smooth, finished
+    cdef bint banked, smooth, takes_arrays, busy
+    cdef readonly bint finished
     cdef readonly Py_ssize_t offset
     cdef cnp.ndarray memory
     cdef double* beliefs
@@ -23,11 +25,11 @@ cdef class Streams:
     cdef Survivors* survivors
     cdef Window* rows
 
-    def __init__(
-        self, Engine engine not None, Py_ssize_t count, bint banked, Py_ssize_t lag, bint smooth,
-        bint eager, bint legal, bint takes_arrays,
+    def __cinit__(
+        self, Engine engine not None, encode, bint takes_arrays, Py_ssize_t count, bint banked,
+        Py_ssize_t lag, bint smooth, bint eager, bint legal,
     ):
-        if self.engine is not None or count < 1 or lag < 0 or (banked and eager):
+        if count < 1 or lag < 0 or (banked and eager):
             raise ValueError("invalid stream options")
         cdef const Chain* chain = engine.chain
         cdef Py_ssize_t k, size = round_up(belief_size(chain), 8)
@@ -36,7 +38,8 @@ cdef class Streams:
         self.rows = <Window*>PyMem_Calloc(count, sizeof(Window))
         if self.survivors == NULL or self.rows == NULL:
             raise MemoryError()
-        self.count, self.banked, self.smooth, self.takes_arrays = count, banked, smooth, takes_arrays
+        self.count, self.banked, self.smooth = count, banked, smooth
+        self.takes_arrays = takes_arrays
         self.policy, self.belief_step = Policy(chain, lag, eager, legal), size
         self.beliefs = doubles(self.memory)
         self.trial_beliefs = self.beliefs + count * size
@@ -47,7 +50,7 @@ cdef class Streams:
             self.survivors[k].rows.row_bytes = (POINTERS + chain.n) * sizeof(int32_t)
             self.survivors[k].scores.row_bytes = legal * chain.padded * sizeof(double)
             self.rows[k].row_bytes = smooth * chain.n * sizeof(double)
-        self.engine = engine
+        self.engine, self.encode = engine, encode
 
     def __dealloc__(self):
         cdef Py_ssize_t k
@@ -57,18 +60,6 @@ cdef class Streams:
             PyMem_Free(self.rows[k].data)
         PyMem_Free(self.survivors)
         PyMem_Free(self.rows)
-
-    @property
-    def eager(self):
-        return self.policy.eager
-
-    @property
-    def legal(self):
-        return self.policy.legal
-
-    @property
-    def n_streams(self):
-        return self.count
 
     cdef int reserve(self, Py_ssize_t seen, Py_ssize_t block) except -1:
         """Windows grow with the stream, so a lag longer than it costs nothing."""
@@ -83,8 +74,6 @@ cdef class Streams:
         return 0
 
     cdef int require_idle(self, bint unfinished=True) except -1:
-        if self.engine is None:
-            raise Error("the decoder was not initialised")
         if self.busy:
             raise Error("another thread is using this decoder")
         if unfinished and self.finished:
@@ -121,7 +110,7 @@ cdef class Streams:
         return update
 
     cdef backup(self):
-        """Only `legal` can fail after the filter has passed, and only from a state with no way on."""
+        """Once the filter has passed, only `legal` can fail: from a state with no way on."""
         if self.policy.legal and self.engine.transitions.has_dead_end:
             return [export_stream(self, k) for k in range(self.count)]
         return ()
@@ -141,11 +130,11 @@ cdef class Streams:
     def push(self, chunk):
         """Take any number of frames and return their `Update`. An error changes nothing."""
         cdef Frames frames
-        if self.engine is None or not (
+        if not (
             self.takes_arrays and type(chunk) is cnp.ndarray
             and view_frames(chunk, self.engine.scorer.width, &frames)
         ):
-            chunk = self.engine.view(self._frames(chunk), &frames)
+            chunk = self.engine.view(self.encode(chunk, self.offset), &frames)
         self.require_idle()
         cdef const Chain* chain = self.policy.chain
         cdef Py_ssize_t length = frames.count // self.count if self.banked else frames.count
@@ -157,7 +146,9 @@ cdef class Streams:
         cdef unsigned int mode
         self.busy = True
         try:
-            _memory = self.engine.open_work(&work, frames.count, detour + frames.count * chain.padded)
+            _memory = self.engine.open_work(
+                &work, frames.count, detour + frames.count * chain.padded
+            )
             self.reserve(seen, min(length, work.frames))
             backup = self.backup()
             update = self.new_update(length, due, seen if self.policy.eager else due)
@@ -229,7 +220,9 @@ cdef class Streams:
             measure_surprise(&work.block, count, out.surprise + start)
             start += count
         for k in range(self.count):
-            add_surprise(self.trial_beliefs + k * self.belief_step, out.surprise + k * length, length)
+            add_surprise(
+                self.trial_beliefs + k * self.belief_step, out.surprise + k * length, length
+            )
         return True
 
     def finish(self):
@@ -261,11 +254,11 @@ cdef class Streams:
         self.finished = True
         return self.commit(update)
 
-    def _export(self):
+    def export_state(self):
         self.require_idle(False)
         return export_stream(self, 0)
 
-    def _import(self, state):
+    def import_state(self, state):
         self.require_idle()
         import_stream(self, 0, state)
 

@@ -84,8 +84,12 @@ cdef bint has_arc(const Chain* chain, int32_t source, int32_t target) noexcept n
     return False
 
 
-cdef inline bint may_follow(const Policy* policy, const Survivors* stream, int32_t state) noexcept nogil:
-    return not policy.legal or stream.last_released < 0 or has_arc(policy.chain, stream.last_released, state)
+cdef inline bint may_follow(
+    const Policy* policy, const Survivors* stream, int32_t state
+) noexcept nogil:
+    return not policy.legal or stream.last_released < 0 or has_arc(
+        policy.chain, stream.last_released, state
+    )
 
 
 cdef inline Py_ssize_t detour_size(const Chain* chain, Py_ssize_t frames) noexcept nogil:
@@ -118,7 +122,9 @@ cdef Py_ssize_t find_detour(
     return length
 
 
-cdef inline void release(Survivors* stream, Release* out, int32_t state, bint certain) noexcept nogil:
+cdef inline void release(
+    Survivors* stream, Release* out, int32_t state, bint certain
+) noexcept nogil:
     out.path[0] = state
     out.path += 1
     if out.certain != NULL:
@@ -129,8 +135,8 @@ cdef inline void release(Survivors* stream, Release* out, int32_t state, bint ce
 
 
 cdef bint decode_frames(
-    const Policy* policy, Survivors* kept, const double* scores, Py_ssize_t frames, Release* kept_out,
-    Work* work,
+    const Policy* policy, Survivors* kept, const double* scores, Py_ssize_t frames,
+    Release* kept_out, Work* work,
 ) noexcept nogil:
     """Take padded rows of scores, and release every state that is due."""
     cdef const Chain* chain = policy.chain
@@ -148,7 +154,10 @@ cdef bint decode_frames(
             count = min(count, kept.agreed + lag + 1 - first)
         rows = <int32_t*>room_for(&kept.rows, kept.released, first, count)
         if policy.legal:
-            copy(<double*>room_for(&kept.scores, kept.released, first, count), scores, count * chain.padded)
+            memcpy(
+                room_for(&kept.scores, kept.released, first, count), scores,
+                count * kept.scores.row_bytes,
+            )
         trellis.pointers = rows + POINTERS
         t = extend_paths(chain, &trellis, scores, count, first == 0)
         if t < count:
@@ -184,13 +193,17 @@ cdef bint decode_frames(
     return True
 
 
-cdef bint release_tail(const Policy* policy, Survivors* stream, Release* out, Work* work) noexcept nogil:
+cdef bint release_tail(
+    const Policy* policy, Survivors* stream, Release* out, Work* work
+) noexcept nogil:
     """End the stream. Only the best path survives that, so its states are certain."""
     cdef Py_ssize_t t, length
     cdef double score
     cdef int32_t state
     if stream.released < stream.seen:
-        follow_best(stream, stream.seen - 1, best_last_state(policy.chain, stream.paths, True, &score))
+        follow_best(
+            stream, stream.seen - 1, best_last_state(policy.chain, stream.paths, True, &score)
+        )
     while stream.released < stream.seen:
         state = survivor_row(stream, stream.released)[ON_BEST_PATH]
         if may_follow(policy, stream, state):

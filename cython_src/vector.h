@@ -2,26 +2,34 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__AVX512F__)
-#include <immintrin.h>
-#define LANES 8
-#define BY_LANE(f) ((vec){f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7)})
-#define NATIVE(op) _mm512_##op##_pd
-#define lanes_below(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ)
-#elif defined(__AVX2__) && defined(__FMA__)
-#include <immintrin.h>
-#define LANES 4
-#define BY_LANE(f) ((vec){f(0), f(1), f(2), f(3)})
-#define NATIVE(op) _mm256_##op##_pd
-#define lanes_below(a, b) _mm256_movemask_pd((vec)((a) < (b)))
-#elif defined(__GNUC__) && !defined(STREAMHMM_SCALAR)
+#ifndef LANES
+#ifdef __GNUC__
 #define LANES 2
-#define BY_LANE(f) ((vec){f(0), f(1)})
-#define lanes_below(a, b) (((a)[0] < (b)[0]) | ((a)[1] < (b)[1]) << 1)
 #else
 #define LANES 1
+#endif
+#endif
+
+#if LANES == 8
+#define BY_LANE(f) ((vec){f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7)})
+#define X86(op) _mm512_##op##_pd
+#elif LANES == 4
+#define BY_LANE(f) ((vec){f(0), f(1), f(2), f(3)})
+#define X86(op) _mm256_##op##_pd
+#elif LANES == 2
+#define BY_LANE(f) ((vec){f(0), f(1)})
+#define X86(op) _mm_##op##_pd
+#else
 #define BY_LANE(f) f(0)
-#define lanes_below(a, b) ((a) < (b))
+#endif
+
+#if defined(__x86_64__) || defined(_M_X64)
+#include <immintrin.h>
+#define float_mode _mm_getcsr
+#define set_float_mode _mm_setcsr
+#else
+#define float_mode() 0u
+#define set_float_mode(mode) ((void)(mode))
 #endif
 
 #if LANES > 1
@@ -32,26 +40,50 @@ typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));
 typedef uint64_t vec_bits __attribute__((vector_size(8 * LANES)));
 typedef int32_t vec_ints __attribute__((vector_size(4 * LANES), aligned(4)));
 #define LANE(v, k) (v)[k]
-#define if_below(a, b, c, d) \
-    ((vec)(((vec_bits)((a) < (b)) & (vec_bits)(c)) | (~(vec_bits)((a) < (b)) & (vec_bits)(d))))
 #define convert_lanes __builtin_convertvector
 #define lowest_bit __builtin_ctz
+#define prefetch __builtin_prefetch
 #else
 typedef double vec;
 typedef uint64_t vec_bits;
 typedef int32_t vec_ints;
 #define LANE(v, k) (v)
-#define if_below(a, b, c, d) ((a) < (b) ? (c) : (d))
 #define convert_lanes(v, type) ((type)(v))
 #define lowest_bit(mask) 0
+#define prefetch(address)
 #endif
 
-#ifdef NATIVE
-#define multiply_add NATIVE(fmadd)
-#define larger NATIVE(max)
+#if LANES == 8
+#define LANES_WHERE(a, op, b, code) _mm512_cmp_pd_mask(a, b, code)
+#define if_below(a, b, c, d) _mm512_mask_blend_pd(lanes_below(a, b), d, c)
+#elif LANES > 1 && defined(__FMA__)
+#define LANES_WHERE(a, op, b, code) X86(movemask)(X86(cmp)(a, b, code))
+#define if_below(a, b, c, d) X86(blendv)(d, c, X86(cmp)(a, b, _CMP_LT_OQ))
+#elif LANES == 2
+#define LANES_WHERE(a, op, b, code) (int)((((a) op (b))[0] & 1) | (((a) op (b))[1] & 2))
+#define BELOW(a, b) ((vec_bits)((a) < (b)))
+#define if_below(a, b, c, d) ((vec)((BELOW(a, b) & (vec_bits)(c)) | (~BELOW(a, b) & (vec_bits)(d))))
 #else
+#define LANES_WHERE(a, op, b, code) ((a) op (b))
+#define if_below(a, b, c, d) ((a) < (b) ? (c) : (d))
+#endif
+#define lanes_below(a, b) LANES_WHERE(a, <, b, _CMP_LT_OQ)
+#define lanes_differ(a, b) LANES_WHERE(a, !=, b, _CMP_NEQ_UQ)
+
+#if LANES > 1 && defined(__FMA__)
+#define multiply_add X86(fmadd)
+static CYTHON_INLINE vec in_register(vec v) { __asm__("" : "+v"(v)); return v; }
+#else
+#define in_register(v) (v)
 #define multiply_add(a, b, c) ((a) * (b) + (c))
+#endif
+
+#if LANES > 1 && defined(__x86_64__)
+#define larger X86(max)
+#define smaller X86(min)
+#else
 static CYTHON_INLINE vec larger(vec a, vec b) { return if_below(b, a, a, b); }
+static CYTHON_INLINE vec smaller(vec a, vec b) { return if_below(a, b, a, b); }
 #endif
 
 #define SAME(k) x
@@ -70,12 +102,3 @@ static CYTHON_INLINE vec bits_to_exponent(vec v) { vec_view u = {v}; u.bits <<= 
 static CYTHON_INLINE vec exponent_to_bits(vec v) {
     vec_view u = {v}; u.bits = u.bits >> 52 | 0x4330000000000000; return u.value;
 }
-
-#if defined(__x86_64__) || defined(_M_X64)
-#include <xmmintrin.h>
-#define float_mode _mm_getcsr
-#define set_float_mode _mm_setcsr
-#else
-#define float_mode() 0u
-#define set_float_mode(mode) ((void)(mode))
-#endif

@@ -13,12 +13,16 @@ cdef extern from "vector.h" nogil:
     vec swap_lanes(vec value, int distance)
     vec gather(const double* source, const int32_t* indexes)
     vec multiply_add(vec a, vec b, vec c)
+    vec in_register(vec value)  # stops the compiler from loading it again for each use
     vec larger(vec a, vec b)  # b when either is NaN
+    vec smaller(vec a, vec b)
     vec if_below(vec a, vec b, vec then, vec otherwise)
     int lanes_below(vec a, vec b)  # one bit a lane
+    int lanes_differ(vec a, vec b)
     int lowest_bit(int mask)
     vec bits_to_exponent(vec value)
     vec exponent_to_bits(vec value)
+    void prefetch(const void* address)
     unsigned int float_mode()
     void set_float_mode(unsigned int mode)
 
@@ -26,9 +30,7 @@ cdef enum:
     ALL_LANES = (1 << LANES) - 1
     FLUSH_TO_ZERO = 0x8000
     # Models of up to this many states keep their recursions in registers.
-    SMALL = 8
-
-VECTOR_LANES = LANES
+    SMALL = 8 + LANES // 8 * 8
 
 
 cdef inline unsigned int flush_denormals() noexcept nogil:
@@ -103,6 +105,10 @@ cdef inline void copy_rows(
     for t in range(count):
         for j from 0 <= j < n by LANES:
             store_within(target + t * n + j, load(source + t * padded + j), (count - t) * n - j)
+
+
+cdef inline void add_to(double* target, vec amount) noexcept nogil:
+    store(target, load(target) + amount)
 
 
 cdef inline void fill(double* target, Py_ssize_t count, double value) noexcept nogil:

@@ -110,6 +110,8 @@ cdef inline Py_ssize_t max_plus_steps(
 ) noexcept nogil:
     cdef Chain chain = shared[0]
     cdef double held[2 * SMALL]
+    cdef double weighted[2 * SMALL]
+    cdef const double* log_into = chain.log_into
     cdef Py_ssize_t v, padded = round_up(small, LANES) if small else chain.padded
     cdef double* paths = &held[0] if small else trellis.paths
     cdef double* following = &held[SMALL] if small else trellis.work
@@ -119,7 +121,14 @@ cdef inline Py_ssize_t max_plus_steps(
     cdef vec top, value, low = splat(RECENTRE_BELOW)
     if small:
         copy(paths, trellis.paths, padded)
+    if small == 2:
+        chain.log_into = weighted
     while t < count:
+        if small == 2:
+            # Adding the scores to the matrix takes an addition off the recursion.
+            for v in range(2 * padded // LANES):
+                value = load(log_into + v * LANES) + load(scores + t * padded + v // 2 * LANES)
+                store(&weighted[v * LANES], value)
         if small:
             for v in range(padded // LANES):
                 best_from_panels(&chain, paths, small, v * LANES, following, pointers, 1, 2, True)
@@ -128,8 +137,10 @@ cdef inline Py_ssize_t max_plus_steps(
         else:
             best_from_arcs(shared, paths, following, pointers)
         for v in range(padded // LANES):
-            value = load(following + v * LANES) + load(scores + t * padded + v * LANES)
-            store(following + v * LANES, value)
+            value = load(following + v * LANES)
+            if small != 2:
+                value += load(scores + t * padded + v * LANES)
+                store(following + v * LANES, value)
             top = larger(top, value) if v else value
         if leaders != NULL:
             leaders[t] = first_reaching(following, padded, lane_max(top))
@@ -166,6 +177,8 @@ cdef Py_ssize_t extend_paths(
         return max_plus_steps(chain, trellis, scores, t, count, 2)
     if chain.height == 4:
         return max_plus_steps(chain, trellis, scores, t, count, 4)
+    if chain.height == 8 or SMALL == 8:
+        return max_plus_steps(chain, trellis, scores, t, count, 8)
     return max_plus_steps(chain, trellis, scores, t, count, SMALL)
 
 
@@ -187,6 +200,12 @@ cdef void trace_back(
     const int32_t* pointers, Py_ssize_t n, Py_ssize_t count, int64_t state, int64_t* path
 ) noexcept nogil:
     cdef Py_ssize_t t = count - 1
+    if n == 2:
+        # Both pointers are loaded before the state is known, and chosen between without a branch.
+        for t in range(count - 1, -1, -1):
+            path[t] = state
+            state = pointers[2 * t] ^ (state & (pointers[2 * t] ^ pointers[2 * t + 1]))
+        return
     while t >= 0:
         # Staying put is a predicted branch, so the loads of a run do not wait for each other.
         while t > 0 and pointers[t * n + state] == state:

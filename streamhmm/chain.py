@@ -6,7 +6,7 @@ import numpy as np
 
 from streamhmm.checks import Floats, Integers, numbers, read_only, require, require_unit_sums
 from streamhmm.errors import Error
-from streamhmm.kernels import native
+from streamhmm.kernels import kernels_for
 
 
 class Arcs(NamedTuple):
@@ -85,4 +85,4 @@ def sample_states(
     row_starts = np.searchsorted(sources[order], np.arange(n + 2)).astype(np.int64)
     running = np.append(0.0, weights[order].cumsum())
     cumulative = running[1:] - running[row_starts[sources[order]]]
-    return native.walk(row_starts, targets[order], cumulative, generator.random(frames), n)
+    return kernels_for(n).walk(row_starts, targets[order], cumulative, generator.random(frames), n)

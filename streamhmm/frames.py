@@ -31,7 +31,7 @@ def as_array(x: Any, features: Sequence[str] | None = None) -> NDArray[Any]:
         x = [x[key] for key in _match_columns(list(x.keys()), features)]
     try:
         if isinstance(x, np.ma.MaskedArray):
-            x = x.astype(np.float64 if x.dtype.kind in "biuf" else object).filled(np.nan)
+            x = np.ma.filled(x.astype(np.float64 if x.dtype.kind in "biuf" else object), np.nan)
         array = np.asarray(x)
         if array.dtype.kind == "U" and not isinstance(x, np.ndarray):
             # NumPy would otherwise spell the numbers and NaNs beside the text as text.

@@ -1,9 +1,11 @@
 """The hidden Markov model, and inference on whole sequences."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +15,10 @@ from streamhmm.checks import Floats, Frozen, Integers, distributions, names, num
 from streamhmm.emissions.base import BadValue, Emission
 from streamhmm.errors import Error, ImpossibleObservation
 from streamhmm.frames import as_array, as_frames
-from streamhmm.kernels import native
+from streamhmm.kernels import kernels_for
+
+if TYPE_CHECKING:
+    from streamhmm.kernels.interface import Engine, Kernels, Scorer, Sequence, Transitions
 
 
 class HMM(Frozen):
@@ -103,10 +108,10 @@ class HMM(Frozen):
         if len(states) != len(frames):
             raise Error(f"the path has {len(states)} states, but there are {len(frames)} frames")
         steps = np.append(self.arcs.probabilities, 0)[self.arcs.find(states[:-1], states[1:])]
-        ending = [] if self.end is None else self.end[states[-1:]]
+        ending = np.empty(0) if self.end is None else self.end[states[-1:]]
         with np.errstate(divide="ignore"):
             prior = np.log(np.concatenate([self.start[states[:1]], steps, ending])).sum()
-        return float(prior + native.Sequence(self.engine, frames).path_score(states))
+        return float(prior + self.kernels.Sequence(self.engine, frames).path_score(states))
 
     def filter(self, x: Any) -> Floats:
         """(T, N): P(state at t | x[:t + 1])."""
@@ -131,7 +136,7 @@ class HMM(Frozen):
 
     def backward(self, x: Any) -> Floats:
         """(T, N): log P(x[t + 1:], and the end if there is one | state at t)."""
-        table = native.Sequence(self._reversed_engine, self.encode(x)[::-1]).log_table(True)
+        table = self.kernels.Sequence(self._reversed_engine, self.encode(x)[::-1]).log_table(True)
         return np.ascontiguousarray(table[::-1])
 
     def transition_posteriors(self, x: Any) -> Floats:
@@ -184,25 +189,29 @@ class HMM(Frozen):
             bad.frame += offset
             raise _described(bad, self.features) from None
 
+    @property
+    def kernels(self) -> Kernels:
+        return kernels_for(self.n_states)
+
     @cached_property
-    def engine(self) -> native.Engine:
-        """The kernels for this model."""
-        transitions = native.Transitions(self.start, *self.arcs, self.end)
+    def engine(self) -> Engine:
+        """The model as the kernels read it."""
+        transitions = self.kernels.Transitions(self.start, *self.arcs, self.end)
         return self.engine_with(transitions, self.emission.scorer(self.n_states))
 
-    def engine_with(self, transitions: native.Transitions, scorer: native.Scorer) -> native.Engine:
+    def engine_with(self, transitions: Transitions, scorer: Scorer) -> Engine:
         # The engine must not refer back to the model, or each would wait for the cycle collector.
         explain = partial(_refusal, self.emission, self.n_states, self.features)
-        return native.Engine(transitions, scorer, explain)
+        return self.kernels.Engine(transitions, scorer, explain)
 
     @cached_property
-    def _reversed_engine(self) -> native.Engine:
+    def _reversed_engine(self) -> Engine:
         last = np.ones(self.n_states) if self.end is None else self.end
-        transitions = native.Transitions(last, *self.arcs.reversed(), None)
+        transitions = self.kernels.Transitions(last, *self.arcs.reversed(), None)
         return self.engine_with(transitions, self.engine.scorer)
 
-    def _sequence(self, x: Any) -> native.Sequence:
-        return native.Sequence(self.engine, self.encode(x))
+    def _sequence(self, x: Any) -> Sequence:
+        return self.kernels.Sequence(self.engine, self.encode(x))
 
     def __repr__(self) -> str:
         return f"HMM({self.n_states} states, {len(self.arcs.sources)} arcs, {self.emission})"

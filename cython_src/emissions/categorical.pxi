@@ -25,19 +25,21 @@ cdef class CategoricalScorer(Scorer):
     cdef Py_ssize_t scratch_size(self, Py_ssize_t count) noexcept nogil:
         return count + LANES
 
-    cdef Py_ssize_t find_rows(self, const double* x, Py_ssize_t count, int32_t* rows) noexcept nogil:
-        cdef vec index, whole, error = splat(0.0), last = splat(self.symbols - 1)
-        cdef vec rounder = splat(4503599627370496.0)
+    cdef Py_ssize_t find_rows(
+        self, const double* x, Py_ssize_t count, int32_t* rows
+    ) noexcept nogil:
+        cdef vec index, whole, last = splat(self.symbols - 1)
+        cdef vec rounder = splat(4503599627370496.0), first = splat(self.first)
         cdef Py_ssize_t t
         cdef double value
+        cdef int wrong = 0
         for t from 0 <= t < count - LANES + 1 by LANES:
-            index = load(x + t) - self.first
-            whole = larger((index + rounder) - rounder, splat(0.0))
-            whole = if_below(whole, last, whole, last)
-            error += larger(index - whole, whole - index)
+            index = load(x + t) - first
+            whole = smaller(larger((index + rounder) - rounder, splat(0.0)), last)
+            wrong |= lanes_differ(index, whole)
             store_ints(rows + t, whole)
         # One by one: the remainder, or all of a block with anything but known symbols.
-        for t in range(count - count % LANES if lane(lane_sum(error), 0) == 0 else 0, count):
+        for t in range(0 if wrong else count - count % LANES, count):
             value = x[t] - self.first
             if value != value:
                 rows[t] = self.symbols
@@ -64,13 +66,26 @@ cdef class CategoricalScorer(Scorer):
         self, const double* x, Py_ssize_t count, const Block* block, bint scaled, double* scratch
     ) noexcept nogil:
         cdef int32_t* rows = <int32_t*>scratch
-        cdef Py_ssize_t t, valid = self.find_rows(x, count, rows)
-        look_up(self.logs, rows, valid, self.padded, block.logs)
-        if scaled:
-            look_up(self.scaled, rows, valid, self.padded, block.scaled)
-        for t in range(valid):
-            block.shifts[t] = self.shifts[rows[t]]
+        cdef Py_ssize_t valid = self.find_rows(x, count, rows)
+        if self.padded == LANES:
+            self.look_up(rows, valid, LANES, block[0], scaled)
+        else:
+            self.look_up(rows, valid, self.padded, block[0], scaled)
         return valid
+
+    cdef inline void look_up(
+        self, const int32_t* rows, Py_ssize_t count, Py_ssize_t padded, Block block, bint scaled
+    ) noexcept nogil:
+        cdef const double* log_table = self.logs
+        cdef const double* scaled_table = self.scaled
+        cdef const double* shifts = self.shifts
+        cdef Py_ssize_t t, row
+        for t in range(count):
+            row = rows[t]
+            copy(block.logs + t * padded, log_table + row * padded, padded)
+            if scaled:
+                copy(block.scaled + t * padded, scaled_table + row * padded, padded)
+            block.shifts[t] = shifts[row]
 
     cdef void accumulate(
         self, const double* x, Py_ssize_t count, const double* weights, double* statistics,
@@ -82,15 +97,3 @@ cdef class CategoricalScorer(Scorer):
         for j from 0 <= j < padded by LANES:
             for t in range(count):
                 add_to(statistics + rows[t] * padded + j, load(weights + t * padded + j))
-
-
-cdef inline void look_up(
-    const double* table, const int32_t* rows, Py_ssize_t count, Py_ssize_t padded, double* out
-) noexcept nogil:
-    cdef Py_ssize_t t
-    if padded == LANES:
-        for t in range(count):
-            store(out + t * LANES, load(table + rows[t] * LANES))
-    else:
-        for t in range(count):
-            copy(out + t * padded, table + rows[t] * padded, padded)

@@ -46,29 +46,36 @@ cdef class FullGaussianScorer(GaussianScorer):
     ) noexcept nogil:
         cdef Py_ssize_t i, d, width = self.width
         cdef const double* entry
+        cdef const double* means = self.means + j * width
         cdef vec sums[4]
-        cdef vec white[4]
+        cdef vec upper[4]
+        cdef vec lower[4]
+        cdef vec offset, mean
         cdef int r
         while t + frames <= count:
             for d in range(width):
+                mean = load(means + d * LANES)
                 for r in range(frames):
-                    offsets[d * frames + r] = (
-                        splat(x[(t + r) * width + d]) - load(self.means + j * width + d * LANES)
-                    )
-            for r in range(frames):
-                sums[r] = splat(0.0)
+                    offsets[d * frames + r] = x[(t + r) * width + d] - mean
+            # Rows of W go in pairs, to halve the loads; an odd one out goes first.
             entry = self.whitening_of(j)
-            for i in range(width):
+            for r in range(frames):
+                upper[r] = load(entry) * offsets[r] if width % 2 else splat(0.0)
+                sums[r] = upper[r] * upper[r]
+            entry += width % 2 * LANES
+            for i in range(width % 2, width, 2):
                 for r in range(frames):
-                    white[r] = load(entry) * offsets[r]
-                for d in range(1, i + 1):
+                    upper[r] = splat(0.0)
+                    lower[r] = load(entry + (2 * i + 2) * LANES) * offsets[(i + 1) * frames + r]
+                for d in range(i + 1):
                     for r in range(frames):
-                        white[r] = multiply_add(
-                            load(entry + d * LANES), offsets[d * frames + r], white[r]
-                        )
+                        offset = in_register(offsets[d * frames + r])
+                        upper[r] = multiply_add(load(entry + d * LANES), offset, upper[r])
+                        lower[r] = multiply_add(load(entry + (i + 1 + d) * LANES), offset, lower[r])
                 for r in range(frames):
-                    sums[r] = multiply_add(white[r], white[r], sums[r])
-                entry += (i + 1) * LANES
+                    sums[r] = multiply_add(upper[r], upper[r], sums[r])
+                    sums[r] = multiply_add(lower[r], lower[r], sums[r])
+                entry += (2 * i + 3) * LANES
             for r in range(frames):
                 store(out + (t + r) * self.padded, not_nan(load(self.constants + j) - sums[r]))
             t += frames
@@ -96,7 +103,9 @@ cdef class FullGaussianScorer(GaussianScorer):
             else:
                 row, value = residual, splat(frame[d]) - load(self.means + j * width + d * LANES)
             for i in range(d, width):
-                row[i] = multiply_add(load(whitening + (i * (i + 1) // 2 + d) * LANES), value, row[i])
+                row[i] = multiply_add(
+                    load(whitening + (i * (i + 1) // 2 + d) * LANES), value, row[i]
+                )
         for a in range(missing):
             row = table + a * step
             value = dot(row, row, width)
@@ -123,22 +132,23 @@ cdef class FullGaussianScorer(GaussianScorer):
             if t == count:
                 break
             missing = count_missing(x + t * width, width)
-            store(
-                out + t * self.padded,
-                self.marginalise(x + t * width, j, missing, table) if missing < width
-                else if_below(splat(-INFINITY), load(self.constants + j), splat(0.0), splat(-INFINITY)),
-            )
+            if missing < width:
+                store(out + t * self.padded, self.marginalise(x + t * width, j, missing, table))
+            else:
+                # Zero for every state; padding keeps its -inf.
+                store(out + t * self.padded, not_nan(0.0 * load(self.constants + j)))
             t += 1
 
     cdef void fill_gaps(
-        self, const double* frame, Py_ssize_t j, vec weight, vec* offsets, double* squares,
-        vec* table,
+        self, const double* frame, Py_ssize_t j, vec weight, vec* offsets, vec* weighted,
+        double* statistics, vec* table,
     ) noexcept nogil:
-        """Put conditional means in a frame's gaps, and add their covariance to `squares`."""
+        """Put conditional means in a frame's gaps; add them and their covariance to the sums."""
         cdef Py_ssize_t width = self.width, missing = count_missing(frame, width)
         cdef Py_ssize_t a, b, c, step = width + missing + 1
         cdef Py_ssize_t* gaps = <Py_ssize_t*>(table + (missing + 1) * step)
         cdef vec* row
+        cdef double* squares = statistics + (1 + width) * self.padded
         cdef vec total, zero = splat(0.0)
         if not missing:
             return
@@ -150,6 +160,8 @@ cdef class FullGaussianScorer(GaussianScorer):
                 total = load(self.means + j * width + c * LANES)
                 total -= load(self.centres + j * width + c * LANES)
                 offsets[c] = if_below(zero, weight, total + table[missing * step + width + a], zero)
+                weighted[c] = weight * offsets[c]
+                add_to(statistics + (1 + c) * self.padded, weighted[c])
                 a += 1
         for a in range(missing):
             for b in range(a + 1):
@@ -157,7 +169,9 @@ cdef class FullGaussianScorer(GaussianScorer):
                 for c in range(a, missing):
                     row = table + c * step
                     total = multiply_add(row[width + a] * row[step - 1], row[width + b], total)
-                add_to(squares + (gaps[a] * self.side + gaps[b]) * self.padded, 0.5 * weight * total)
+                add_to(
+                    squares + (gaps[a] * self.side + gaps[b]) * self.padded, 0.5 * weight * total
+                )
 
     cdef void accumulate(
         self, const double* x, Py_ssize_t count, const double* weights, double* statistics,
@@ -169,9 +183,9 @@ cdef class FullGaussianScorer(GaussianScorer):
         cdef vec* offsets = <vec*>(scratch + self.projection_size())
         cdef vec* weighted = offsets + OUTER_FRAMES * side
         cdef double* squares = statistics + (1 + width) * padded
-        cdef const double* frame
-        cdef vec weight
-        fill(<double*>offsets, 2 * OUTER_FRAMES * side * LANES, 0.0)
+        cdef vec weight, centre, offset, total
+        for t in range(2 * OUTER_FRAMES):
+            fill(<double*>(offsets + t * side + width), (side - width) * LANES, 0.0)
         for j from 0 <= j < padded by LANES:
             for start from 0 <= start < count by OUTER_FRAMES:
                 frames = min(<Py_ssize_t>OUTER_FRAMES, count - start)
@@ -179,18 +193,20 @@ cdef class FullGaussianScorer(GaussianScorer):
                 if not lanes_below(splat(0.0), weight):
                     continue
                 add_to(statistics + j, weight)
-                for t in range(frames):
-                    frame, weight = x + (start + t) * width, load(weights + (start + t) * padded + j)
-                    for d in range(width):
-                        offsets[t * side + d] = frame[d] - load(self.centres + j * width + d * LANES)
-                    if gaps:
-                        self.fill_gaps(frame, j, weight, offsets + t * side, squares + j, <vec*>scratch)
-                    for d in range(width):
-                        weighted[t * side + d] = weight * offsets[t * side + d]
                 for d in range(width):
-                    add_to(
-                        statistics + (1 + d) * padded + j,
-                        column_sum(<double*>(weighted + d), frames, side * LANES),
+                    centre, total = load(self.centres + j * width + d * LANES), splat(0.0)
+                    for t in range(frames):
+                        offset = x[(start + t) * width + d] - centre
+                        if gaps:
+                            offset = if_present(offset, offset, splat(0.0))
+                        weight = load(weights + (start + t) * padded + j) * offset
+                        offsets[t * side + d], weighted[t * side + d] = offset, weight
+                        total += weight
+                    add_to(statistics + (1 + d) * padded + j, total)
+                for t in range(frames if gaps else 0):
+                    self.fill_gaps(
+                        x + (start + t) * width, j, load(weights + (start + t) * padded + j),
+                        offsets + t * side, weighted + t * side, statistics + j, <vec*>scratch,
                     )
                 add_outer_products(weighted, offsets, frames, side, squares + j, padded)
 
@@ -221,6 +237,7 @@ cdef void add_outer_products(
 ) noexcept nogil:
     """The lower triangle of the sum of left[t] x right[t], in tiles of 4 by 2."""
     cdef vec sums[8]
+    cdef vec factor
     cdef Py_ssize_t row, column, t
     cdef int k
     for row in range(0, side, 4):
@@ -228,9 +245,11 @@ cdef void add_outer_products(
             for k in range(8):
                 sums[k] = splat(0.0)
             for t in range(frames):
-                for k in range(8):
-                    sums[k] = multiply_add(
-                        left[t * side + row + k // 2], right[t * side + column + k % 2], sums[k]
+                for k in range(4):
+                    factor = in_register(left[t * side + row + k])
+                    sums[2 * k] = multiply_add(factor, right[t * side + column], sums[2 * k])
+                    sums[2 * k + 1] = multiply_add(
+                        factor, right[t * side + column + 1], sums[2 * k + 1]
                     )
             for k in range(8):
                 add_to(out + ((row + k // 2) * side + column + k % 2) * step, sums[k])

@@ -3,7 +3,7 @@
 
 @cython.final
 cdef class MixtureScorer(Scorer):
-    """Statistics: each component's count, then each row of the Gaussians', component by component."""
+    """Statistics: each component's count, then each row of the Gaussians', by component."""
 
     cdef GaussianScorer gaussians
     cdef Py_ssize_t components
@@ -23,7 +23,9 @@ cdef class MixtureScorer(Scorer):
         cdef Py_ssize_t k, padded = self.padded
         cdef vec term, top = splat(-DBL_MAX), total = splat(0.0)
         for k in range(self.components):
-            top = larger(top, load(scores + k * padded + j) + load(self.log_weights + k * padded + j))
+            top = larger(
+                top, load(scores + k * padded + j) + load(self.log_weights + k * padded + j)
+            )
         for k in range(self.components):
             term = load(scores + k * padded + j) + load(self.log_weights + k * padded + j)
             term = vector_exp(term - top)

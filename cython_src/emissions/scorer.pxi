@@ -1,8 +1,6 @@
 # What the recursions ask of an emission family. Lanes are states; frames are contiguous doubles.
 
-# Squares of values up to this size are still finite.
-cdef double LARGEST = 1e150
-LARGEST_VALUE = LARGEST
+cdef double LARGEST = LARGEST_VALUE
 
 
 cdef class Scorer(Parameters):
@@ -32,7 +30,8 @@ cdef class Scorer(Parameters):
         self, const double* x, Py_ssize_t count, const Block* block, bint scaled, double* scratch
     ) noexcept nogil:
         """`score`, as the recursions take it: shifted, and also exponentiated if `scaled`."""
-        cdef Py_ssize_t t, j, padded = self.padded, valid = self.score(x, count, block.logs, scratch)
+        cdef Py_ssize_t t, j, padded = self.padded, width = self.width
+        cdef Py_ssize_t valid = self.score(x, count, block.logs, scratch)
         cdef double* logs = block.logs
         cdef double* shifts = block.shifts
         cdef double* out = block.scaled
@@ -40,6 +39,9 @@ cdef class Scorer(Parameters):
         if valid < count:
             return valid
         for t in range(count):
+            # The next block's frames arrive from memory while this one is worked on.
+            for j in range(0, width, 8):
+                prefetch(x + (count + t) * width + j)
             top = finite_or_lowest(row_max(logs + t * padded, padded))
             shifts[t] = lane(top, 0)
             for j from t * padded <= j < (t + 1) * padded by LANES:
@@ -71,10 +73,6 @@ cdef Py_ssize_t first_too_large(const double* x, Py_ssize_t count, Py_ssize_t wi
 
 cdef inline vec if_present(vec value, vec then, vec otherwise) noexcept nogil:
     return if_below(value, splat(INFINITY), then, otherwise)
-
-
-cdef inline void add_to(double* target, vec amount) noexcept nogil:
-    store(target, load(target) + amount)
 
 
 cdef inline vec column_sum(const double* weights, Py_ssize_t count, Py_ssize_t step) noexcept nogil:

@@ -31,7 +31,7 @@ cdef class StudentTScorer(Scorer):
 
     cdef inline vec distance(self, double value, Py_ssize_t place) noexcept nogil:
         cdef vec z = (value - load(self.means + place)) * load(self.stretches + place)
-        return -larger(-z * z, splat(-1e305))
+        return smaller(z * z, splat(1e305))
 
     cdef Py_ssize_t score(
         self, const double* x, Py_ssize_t count, double* out, double* scratch

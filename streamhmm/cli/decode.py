@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import streamhmm as sh
-from streamhmm.cli.options import Columns, Decimal, Encoding, HeaderLine, Missing, Separator
+from streamhmm.cli.options import (
+    Columns,
+    Decimal,
+    Eager,
+    Encoding,
+    HeaderLine,
+    Legal,
+    Missing,
+    Separator,
+    Smooth,
+)
 from streamhmm.io.lines import BadLine
 from streamhmm.io.options import ReadOptions
 
@@ -35,15 +45,9 @@ def decode(
     offline: Annotated[
         bool, Option("--offline", help="Read everything, then give the best path and smoothing.")
     ] = False,
-    smooth: Annotated[
-        bool, Option("--smooth", help="Let the posteriors see L rows ahead too.")
-    ] = False,
-    eager: Annotated[
-        bool, Option("--eager", help="Write a row early once its state is certain.")
-    ] = False,
-    legal: Annotated[
-        bool, Option("--legal", help="Never write a step that the model forbids.")
-    ] = False,
+    smooth: Smooth = False,
+    eager: Eager = False,
+    legal: Legal = False,
     columns: Columns = None,
     missing: Missing = None,
     separator: Separator = None,
@@ -75,10 +79,10 @@ def decode(
         if decoder is None:
             _decode_offline(model, list(batches), writer, table.source)
         else:
-            _decode_stream(decoder, batches, writer, table.source)
+            decode_stream(decoder, batches, writer, table.source)
 
 
-def _decode_stream(
+def decode_stream(
     decoder: "sh.Decoder", batches: Iterator["Batch"], writer: "DecodedWriter", source: str
 ) -> None:
     try:

@@ -25,3 +25,7 @@ HeaderLine = Annotated[
     Option(metavar="N", min=0, help="The line that names the columns; 0 if none does."),
 ]
 Encoding = Annotated[str, Option(metavar="NAME", help="The text encoding, such as cp1252.")]
+
+Smooth = Annotated[bool, Option("--smooth", help="Let the posteriors see L rows ahead too.")]
+Eager = Annotated[bool, Option("--eager", help="Write a row early once its state is certain.")]
+Legal = Annotated[bool, Option("--legal", help="Never write a step that the model forbids.")]

@@ -7,8 +7,18 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from streamhmm.cli.decode import DEFAULT_LAG, _decode_stream
-from streamhmm.cli.options import Columns, Decimal, Encoding, HeaderLine, Missing, Separator
+from streamhmm.cli.decode import DEFAULT_LAG, decode_stream
+from streamhmm.cli.options import (
+    Columns,
+    Decimal,
+    Eager,
+    Encoding,
+    HeaderLine,
+    Legal,
+    Missing,
+    Separator,
+    Smooth,
+)
 from streamhmm.cli.watch import Server, Timeout
 from streamhmm.errors import Error
 from streamhmm.io.options import ReadOptions
@@ -28,9 +38,9 @@ def send(
     lag: Annotated[
         int, Option(metavar="L", min=0, help="Rows to wait before deciding a state.")
     ] = DEFAULT_LAG,
-    smooth: Annotated[bool, Option("--smooth", help="As for decode.")] = False,
-    eager: Annotated[bool, Option("--eager", help="As for decode.")] = False,
-    legal: Annotated[bool, Option("--legal", help="As for decode.")] = False,
+    smooth: Smooth = False,
+    eager: Eager = False,
+    legal: Legal = False,
     append: Annotated[
         bool, Option("--append", help="Add the rows to a stream that was left open.")
     ] = False,
@@ -72,7 +82,7 @@ def send(
                 output, first = sys.stdout.buffer, stream.offset
                 writer = DecodedWriter(output, info.states, table.time_names, smooth, first)
                 own_rows: Any = _OwnRows(writer, first)
-                _decode_stream(stream, batches, own_rows, table.source)
+                decode_stream(stream, batches, own_rows, table.source)
             except (KeyboardInterrupt, OSError):
                 with suppress(Error):
                     stream.finish()

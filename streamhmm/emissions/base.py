@@ -1,8 +1,10 @@
 """What every emission family provides."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,10 @@ from numpy.typing import NDArray
 from streamhmm.checks import Floats, Frozen, Integers
 from streamhmm.errors import Error
 from streamhmm.frames import is_missing
-from streamhmm.kernels import native
+from streamhmm.kernels import LARGEST_VALUE
+
+if TYPE_CHECKING:
+    from streamhmm.kernels.interface import Scorer
 
 # Less expected evidence than this is none: the parameters it would set are kept instead.
 STARVED = 1e-100
@@ -47,7 +52,7 @@ class Emission(Frozen, ABC):
         """The number of columns in a frame."""
 
     @abstractmethod
-    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
+    def scorer(self, n_states: int, anchor: Self | None = None) -> Scorer:
         """The kernel. Its statistics are taken about the means of `anchor`, or of this emission."""
 
     @abstractmethod
@@ -80,8 +85,8 @@ class Emission(Frozen, ABC):
     def objection(self, values: Floats, n_states: int) -> tuple[int, str] | None:
         """The column of an encoded frame that the kernel refuses, and what it should have been."""
         return first_wrong(
-            np.abs(values) >= native.LARGEST_VALUE,
-            f"a finite number below {native.LARGEST_VALUE:g} in size",
+            np.abs(values) >= LARGEST_VALUE,
+            f"a finite number below {LARGEST_VALUE:g} in size",
         )
 
     def replace(self, **changes: Any) -> Self:
@@ -103,7 +108,8 @@ def first_wrong(wrong: NDArray[np.bool_], wanted: str) -> tuple[int, str] | None
 
 def ratio(numerator: Any, count: Any, otherwise: Any) -> Floats:
     """numerator / count, or `otherwise` where the count is starved."""
-    return np.where(count > STARVED, numerator / np.maximum(count, STARVED), otherwise)
+    result: Floats = np.where(count > STARVED, numerator / np.maximum(count, STARVED), otherwise)
+    return result
 
 
 def normalised(counts: Floats, previous: Floats, pseudocount: float) -> Floats:

@@ -1,7 +1,9 @@
 """One symbol a frame."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,7 +12,10 @@ from streamhmm.checks import Floats, Integers, distinct, distributions
 from streamhmm.emissions.base import BadValue, Emission, Rules, choose, first_wrong, normalised
 from streamhmm.errors import Error
 from streamhmm.frames import is_missing
-from streamhmm.kernels import native
+from streamhmm.kernels import kernels_for
+
+if TYPE_CHECKING:
+    from streamhmm.kernels.interface import Scorer
 
 
 class Categorical(Emission):
@@ -36,9 +41,9 @@ class Categorical(Emission):
     def width(self, n_states: int) -> int:
         return 1
 
-    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
+    def scorer(self, n_states: int, anchor: Self | None = None) -> Scorer:
         first = self.symbols[0] if self.takes_numbers else 0
-        return native.CategoricalScorer(self.probabilities, first)
+        return kernels_for(n_states).CategoricalScorer(self.probabilities, first)
 
     def encode(self, frames: NDArray[Any], n_states: int) -> NDArray[Any]:
         if not isinstance(self.symbols[0], str):

@@ -1,6 +1,8 @@
 """Gaussians with diagonal or full covariances."""
 
-from typing import Any, Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,7 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from streamhmm.checks import Floats, Integers, numbers, read_only, require
 from streamhmm.emissions.base import STARVED, Emission, Rules, frames_by_state, ratio
 from streamhmm.errors import Error
-from streamhmm.kernels import native
+from streamhmm.kernels import LARGEST_VALUE, kernels_for
+
+if TYPE_CHECKING:
+    from streamhmm.kernels.interface import Scorer
 
 SMALLEST_VARIANCE = 1e-300
 # Estimated correlation matrices stay this far from singular, so that they factorise accurately.
@@ -37,9 +42,10 @@ class Gaussian(Emission):
     def width(self, n_states: int) -> int:
         return int(self.means.shape[1])
 
-    def scorer(self, n_states: int, anchor: Self | None = None, padded: int = 0) -> native.Scorer:
+    def scorer(self, n_states: int, anchor: Self | None = None, padded: int = 0) -> Scorer:
         full = self.covariances.ndim == 3
-        kernel = native.FullGaussianScorer if full else native.DiagonalGaussianScorer
+        kernels = kernels_for(n_states)
+        kernel = kernels.FullGaussianScorer if full else kernels.DiagonalGaussianScorer
         return kernel(self.means, self.covariances, (anchor or self).means, padded)
 
     def drift(self, anchor: Self) -> float:
@@ -92,7 +98,7 @@ class Gaussian(Emission):
 
 def checked_means(means: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
     array = numbers("means", means, shape)
-    limit = native.LARGEST_VALUE
+    limit = LARGEST_VALUE
     require("means", array, np.abs(array) < limit, f"below {limit:g} in size")
     return array
 

@@ -1,7 +1,9 @@
 """A mixture of Gaussians in each state."""
 
+from __future__ import annotations
+
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,7 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from streamhmm.checks import Floats, Integers, distributions
 from streamhmm.emissions.base import Emission, Rules, choose, normalised
 from streamhmm.emissions.gaussian import Gaussian, checked_covariances, checked_means
-from streamhmm.kernels import native
+from streamhmm.kernels import kernels_for
+
+if TYPE_CHECKING:
+    from streamhmm.kernels.interface import Scorer
 
 
 class GaussianMixture(Emission):
@@ -39,14 +44,14 @@ class GaussianMixture(Emission):
     def width(self, n_states: int) -> int:
         return int(self.means.shape[2])
 
-    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
+    def scorer(self, n_states: int, anchor: Self | None = None) -> Scorer:
         # One padded row of states for each component; the padding repeats the last state.
         components = self.weights.shape[1]
-        states = np.arange(native.padded_size(n_states)).clip(max=n_states - 1)
+        states = np.arange(kernels_for(n_states).padded_size(n_states)).clip(max=n_states - 1)
         order = (states * components + np.arange(components)[:, None]).ravel()
         anchors = anchor._components.take(order) if anchor else None
-        gaussians = self._components.take(order).scorer(len(order), anchors, len(order))
-        return native.MixtureScorer(self.weights, gaussians)
+        gaussians = self._components.take(order).scorer(n_states, anchors, len(order))
+        return kernels_for(n_states).MixtureScorer(self.weights, gaussians)
 
     def drift(self, anchor: Self) -> float:
         return self._components.drift(anchor._components)

@@ -1,13 +1,18 @@
 """Independent Poisson counts."""
 
-from typing import Any, Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.checks import Floats, Integers, numbers, require
 from streamhmm.emissions.base import Emission, Rules, first_wrong, ratio
-from streamhmm.kernels import native
+from streamhmm.kernels import LARGEST_VALUE, kernels_for
+
+if TYPE_CHECKING:
+    from streamhmm.kernels.interface import Scorer
 
 
 class Poisson(Emission):
@@ -19,15 +24,15 @@ class Poisson(Emission):
 
     def __init__(self, rates: ArrayLike) -> None:
         table = numbers("rates", rates, (None, None))
-        limit = native.LARGEST_VALUE
+        limit = LARGEST_VALUE
         require("rates", table, (table >= 0) & (table < limit), f"from 0 to {limit:g}")
         self._set(rates=table, n_states=len(table))
 
     def width(self, n_states: int) -> int:
         return int(self.rates.shape[1])
 
-    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
-        return native.PoissonScorer(self.rates)
+    def scorer(self, n_states: int, anchor: Self | None = None) -> Scorer:
+        return kernels_for(n_states).PoissonScorer(self.rates)
 
     def objection(self, values: Floats, n_states: int) -> tuple[int, str] | None:
         wrong = (values < 0) | (values > np.floor(values))

@@ -1,8 +1,10 @@
 """Independent emissions over consecutive columns."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,10 @@ from numpy.typing import NDArray
 from streamhmm.checks import Floats, Integers
 from streamhmm.emissions.base import BadValue, Emission, Rules
 from streamhmm.errors import Error
-from streamhmm.kernels import native
+from streamhmm.kernels import kernels_for
+
+if TYPE_CHECKING:
+    from streamhmm.kernels.interface import Scorer
 
 MAX_NESTING = 16
 
@@ -45,9 +50,9 @@ class Product(Emission):
     def width(self, n_states: int) -> int:
         return sum(part.width(n_states) for part in self.parts)
 
-    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
+    def scorer(self, n_states: int, anchor: Self | None = None) -> Scorer:
         pairs = zip(self.parts, (anchor or self).parts, strict=True)
-        return _joined([part.scorer(n_states, other) for part, other in pairs])
+        return _joined([part.scorer(n_states, other) for part, other in pairs], n_states)
 
     def encode(self, frames: NDArray[Any], n_states: int) -> NDArray[Any]:
         if self.takes_numbers and frames.dtype.kind in "biuf":
@@ -87,8 +92,9 @@ class Product(Emission):
         return np.column_stack([columns.astype(object if has_text else float) for columns in drawn])
 
 
-def _joined(scorers: list[native.Scorer]) -> native.Scorer:
+def _joined(scorers: list[Scorer], n_states: int) -> Scorer:
     half = len(scorers) // 2
     if not half:
         return scorers[0]
-    return native.ProductScorer(_joined(scorers[:half]), _joined(scorers[half:]))
+    left, right = _joined(scorers[:half], n_states), _joined(scorers[half:], n_states)
+    return kernels_for(n_states).ProductScorer(left, right)

@@ -1,6 +1,8 @@
 """Log-likelihoods that the caller computes, with a neural network say."""
 
-from typing import Any, Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +10,10 @@ from numpy.typing import NDArray
 from streamhmm.checks import Floats, Integers
 from streamhmm.emissions.base import Emission, Rules, first_wrong
 from streamhmm.errors import Error
-from streamhmm.kernels import native
+from streamhmm.kernels import LARGEST_VALUE, kernels_for
+
+if TYPE_CHECKING:
+    from streamhmm.kernels.interface import Scorer
 
 
 class Scores(Emission):
@@ -20,11 +25,11 @@ class Scores(Emission):
     def width(self, n_states: int) -> int:
         return n_states
 
-    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
-        return native.GivenScorer(n_states)
+    def scorer(self, n_states: int, anchor: Self | None = None) -> Scorer:
+        return kernels_for(n_states).GivenScorer(n_states)
 
     def objection(self, values: Floats, n_states: int) -> tuple[int, str] | None:
-        wrong = ~(values < native.LARGEST_VALUE) & ~np.isnan(values).all()
+        wrong = ~(values < LARGEST_VALUE) & ~np.isnan(values).all()
         return first_wrong(wrong, "a log-likelihood (a missing frame is NaN for every state)")
 
     def reestimate(self, statistics: Floats, anchor: Self, rules: Rules) -> Self:

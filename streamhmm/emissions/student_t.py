@@ -1,6 +1,8 @@
 """Independent Student-t features, for sensors that spike."""
 
-from typing import Any, Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,7 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from streamhmm.checks import Floats, Integers, numbers, read_only, require
 from streamhmm.emissions.base import STARVED, Emission, Rules, ratio
 from streamhmm.emissions.gaussian import checked_means
-from streamhmm.kernels import native
+from streamhmm.kernels import kernels_for
+
+if TYPE_CHECKING:
+    from streamhmm.kernels.interface import Scorer
 
 # Training keeps the degrees of freedom between tails heavier than Cauchy's and nearly Gaussian.
 LEARNED_DEGREES = (0.5, 200.0)
@@ -36,14 +41,16 @@ class StudentT(Emission):
     def width(self, n_states: int) -> int:
         return int(self.means.shape[1])
 
-    def scorer(self, n_states: int, anchor: Self | None = None) -> native.Scorer:
+    def scorer(self, n_states: int, anchor: Self | None = None) -> Scorer:
         from scipy.special import poch
 
         # The ratio of gamma functions, which a difference of their logs loses at high degrees.
         peaks = poch(self.degrees / 2, 0.5) / np.sqrt(np.pi * self.degrees)
         normalisers = np.log(peaks) - np.log(self.scales)
         centres = (anchor or self).means
-        return native.StudentTScorer(self.means, self.scales, self.degrees, normalisers, centres)
+        return kernels_for(n_states).StudentTScorer(
+            self.means, self.scales, self.degrees, normalisers, centres
+        )
 
     def drift(self, anchor: Self) -> float:
         return float((((self.means - anchor.means) / self.scales) ** 2).max())

@@ -1,4 +1,4 @@
-"""Replacing a file so that readers, and a crash, see the old content or the new and nothing else."""
+"""Replacing a file so that readers, and a crash, see either the old content or the new."""
 
 import os
 import secrets

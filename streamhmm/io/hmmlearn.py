@@ -14,7 +14,9 @@ def from_hmmlearn(fitted: Any) -> HMM:
     try:
         return HMM(fitted.startprob_, fitted.transmat_, emission=_emission(fitted))
     except AttributeError as error:
-        raise Error(f"this {type(fitted).__name__} is not a fitted hmmlearn model: {error}") from None
+        raise Error(
+            f"this {type(fitted).__name__} is not a fitted hmmlearn model: {error}"
+        ) from None
 
 
 def _emission(fitted: Any) -> Emission:

@@ -79,7 +79,9 @@ def from_bytes(data: bytes) -> HMM:
         if header.format != FORMAT:
             raise Error(f"not a model file: its format is {header.format!r}, not {FORMAT!r}")
         if header.version != VERSION:
-            raise Error(f"the file has format version {header.version}; this release reads {VERSION}")
+            raise Error(
+                f"the file has format version {header.version}; this release reads {VERSION}"
+            )
         document = msgspec.json.decode(text, type=_Document)
         emission = _emission(document.emission)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

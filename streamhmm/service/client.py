@@ -2,7 +2,8 @@
 
 from typing import Any, Self
 
-from streamhmm import Update
+from streamhmm import Error, Update
+from streamhmm.checks import Floats
 from streamhmm.service import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, producer
 from streamhmm.service.connection import Connection
 from streamhmm.service.protocol import ModelInfo, choose_model
@@ -36,6 +37,14 @@ class Stream:
     def finish(self) -> Update:
         """Release the tail of the path, and free the stream's name."""
         return self._connection.run(self._state.finish())
+
+    def forecast(self, steps: int) -> Floats:
+        """As `Decoder.forecast`."""
+        return self._connection.run(self._state.forecast(steps))
+
+    def snapshot(self) -> bytes:
+        """The stream's state, for `Decoder.restore` or `Client.restore`."""
+        return self._connection.run(self._state.snapshot())
 
 
 class Client:
@@ -74,6 +83,13 @@ class Client:
         exchange = producer.open_stream(
             name, model=model, lag=lag, smooth=smooth, eager=eager, legal=legal, resume=resume
         )
+        return Stream(self._connection, self._connection.run(exchange))
+
+    def restore(self, name: str, snapshot: bytes, model: str | None = None) -> Stream:
+        """Start a stream from a snapshot of a local or served decoder, with its options."""
+        if not snapshot:
+            raise Error("the snapshot is empty")
+        exchange = producer.open_stream(name, snapshot, model=model)
         return Stream(self._connection, self._connection.run(exchange))
 
     def close(self) -> None:

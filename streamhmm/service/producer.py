@@ -8,9 +8,11 @@ import itertools
 from collections.abc import Generator, Iterator
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm import Update
+from streamhmm.checks import whole_number
 from streamhmm.frames import as_frames
 from streamhmm.service import limits, protocol
 from streamhmm.service.arrays import join_updates, pack_frames, unpack_update
@@ -37,9 +39,9 @@ def hello() -> Exchange[protocol.Welcome]:
     return expect(protocol.Welcome, reply)
 
 
-def open_stream(name: str, **options: Any) -> Exchange["Producer"]:
+def open_stream(name: str, snapshot: bytes = b"", **options: Any) -> Exchange["Producer"]:
     limits.check_name(name)
-    reply, _ = yield protocol.Open(next_id(), protocol.VERSION, name, **options), b""
+    reply, _ = yield protocol.Open(next_id(), protocol.VERSION, name, **options), snapshot
     return Producer(expect(protocol.Opened, reply))
 
 
@@ -80,6 +82,17 @@ class Producer:
         update = unpack_update(Update, expect(Decoded, reply), arrays)
         self.finished = True
         return update
+
+    def forecast(self, steps: int) -> Exchange[NDArray[np.float64]]:
+        opened, count = self.opened, whole_number("steps", steps, 0)
+        reply, body = yield protocol.Forecast(next_id(), opened.stream, opened.lease, count), b""
+        expect(protocol.Data, reply)
+        return np.frombuffer(body, "<f8").reshape(count, len(opened.model.states)).copy()
+
+    def snapshot(self) -> Exchange[bytes]:
+        reply, body = yield protocol.Snapshot(next_id(), self.opened.stream, self.opened.lease), b""
+        expect(protocol.Data, reply)
+        return body
 
     def _check_open(self) -> None:
         if self.finished:

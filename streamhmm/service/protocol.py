@@ -61,6 +61,17 @@ class Finish(Header):
     offset: Count
 
 
+class Forecast(Header):
+    stream: str
+    lease: str
+    steps: Count
+
+
+class Snapshot(Header):
+    stream: str
+    lease: str
+
+
 class Ping(Header):
     """Asks for a `Mark` on the publishing socket, under the topic of `token`."""
 
@@ -77,7 +88,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
     states: tuple[str, ...]
     n_features: int
     features: tuple[str, ...] | None
-    symbols: tuple[int | str, ...] | None
+    symbols: tuple[int | float | str, ...] | None
 
 
 class Welcome(Header):
@@ -115,6 +126,10 @@ class Decoded(Header):
     smoothed_frames: int = 0
     certain: bool = False
     final: bool = False
+
+
+class Data(Header):
+    """Heads the body that a `Forecast` or a `Snapshot` asked for."""
 
 
 class Pong(Header):
@@ -164,8 +179,8 @@ class _Identified(msgspec.Struct):
     id: Count
 
 
-Request = Hello | Open | Push | Finish | Ping
-Reply = Welcome | Opened | Decoded | Pong | Refusal
+Request = Hello | Open | Push | Finish | Forecast | Snapshot | Ping
+Reply = Welcome | Opened | Decoded | Data | Pong | Refusal
 
 REQUESTS: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
 REPLIES: msgspec.json.Decoder[Reply] = msgspec.json.Decoder(Reply)

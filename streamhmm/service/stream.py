@@ -11,15 +11,25 @@ from streamhmm import HMM, Decoder, Update
 from streamhmm.service import limits
 from streamhmm.service.arrays import pack_update, unpack_frames
 from streamhmm.service.errors import ServiceError
-from streamhmm.service.protocol import Decoded, Finish, ModelInfo, Open, Position, Push
+from streamhmm.service.protocol import (
+    Decoded,
+    Finish,
+    Forecast,
+    ModelInfo,
+    Open,
+    Position,
+    Push,
+    Snapshot,
+)
 
 Result = tuple[Decoded, bytes]
 
 
 class ServedStream:
     def __init__(
-        self, request: Open, model: HMM, info: ModelInfo, run: str, opened: int, previous: int
+        self, request: Open, decoder: Decoder, info: ModelInfo, run: str, opened: int, previous: int
     ) -> None:
+        model = decoder.model
         self.name = request.stream
         self.info = info
         self.options = options_of(request)
@@ -28,13 +38,13 @@ class ServedStream:
             model.n_states, model.n_features, request.smooth
         )
         self.lease = ""
-        self.offset = 0  # of the first frame that is not committed
+        self.offset = decoder.offset  # of the first frame that is not committed
         self.opened = opened
         self.tick = previous  # of the latest update published under this name
         self.kept_bytes = 0
         self._run = run
         self._model = model
-        self._decoder: Decoder | None = Decoder(model, *self.options)
+        self._decoder: Decoder | None = decoder
         self._undo: bytes | None = None
         # The latest push or finish, part by part: (offset, frames, checksum) -> result.
         self._kept: dict[tuple[int, int, int], Result] = {}
@@ -82,6 +92,16 @@ class ServedStream:
         self._keep(key, result)
         self._decoder = None
         return result, True
+
+    def look(self, request: Forecast | Snapshot) -> bytes:
+        """Answer from the committed frames."""
+        self.roll_back()
+        decoder = self._decoder_at(self.offset)
+        if isinstance(request, Snapshot):
+            return decoder.snapshot()
+        if request.steps > self.message_frames:
+            raise ServiceError(f"a forecast may have {self.message_frames} steps", "too_large")
+        return decoder.forecast(request.steps).astype("<f8").tobytes()
 
     def commit(self, ticks: Iterator[int]) -> list[Result]:
         """Count the latest push or finish, and number its updates for publication."""
@@ -166,7 +186,7 @@ class ServedStream:
         return header, pack_update(update)
 
 
-def options_of(request: Open) -> tuple[int, bool, bool, bool]:
+def options_of(request: Open | Decoder) -> tuple[int, bool, bool, bool]:
     return request.lag, request.smooth, request.eager, request.legal
 
 

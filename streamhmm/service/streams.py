@@ -6,12 +6,22 @@ import secrets
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from streamhmm import HMM
+from streamhmm import HMM, Decoder
 from streamhmm.errors import Error
 from streamhmm.service import limits, protocol
 from streamhmm.service.catalog import Catalog
 from streamhmm.service.errors import ServiceError
-from streamhmm.service.protocol import Finish, Hello, Open, Ping, Push, Refusal, pack
+from streamhmm.service.protocol import (
+    Finish,
+    Forecast,
+    Hello,
+    Open,
+    Ping,
+    Push,
+    Refusal,
+    Snapshot,
+    pack,
+)
 from streamhmm.service.stream import ServedStream, options_of, window_of
 
 log = logging.getLogger(__name__)
@@ -59,6 +69,8 @@ class Streams:
             request, body = protocol.unpack(protocol.REQUESTS, message)
             if isinstance(request, (Push, Finish)):
                 return self._decode(request, body)
+            if isinstance(request, (Forecast, Snapshot)):
+                return pack(protocol.Data(request.id), self._leased(request).look(request)), ()
             if isinstance(request, Ping):
                 return pack(protocol.Pong(request.id, self.run)), [self._mark(request)]
             if request.protocol != protocol.VERSION:
@@ -66,7 +78,9 @@ class Streams:
                     f"the server speaks protocol {protocol.VERSION}, not {request.protocol}",
                     "unsupported_protocol",
                 )
-            reply = self._welcome(request) if isinstance(request, Hello) else self._open(request)
+            reply = (
+                self._welcome(request) if isinstance(request, Hello) else self._open(request, body)
+            )
             return pack(reply), ()
         except Error as error:
             return pack(Refusal.of(protocol.request_id(message), error)), ()
@@ -81,18 +95,27 @@ class Streams:
             request.id, protocol.VERSION, self.run, self._publish_address, models
         )
 
-    def _open(self, request: Open) -> protocol.Opened:
+    def _open(self, request: Open, snapshot: bytes) -> protocol.Opened:
         limits.check_name(request.stream)
         model, info = self._catalog.find(request.model)
+        restored = Decoder.restore(model, snapshot) if snapshot else None
+        if restored:
+            if restored.finished:
+                raise ServiceError("the snapshot is of a stream that has finished", "finished")
+            request.lag, request.smooth, request.eager, request.legal = options_of(restored)
         stream = self._streams.get(request.stream)
         if stream is None or stream.finished:
             self._check_room(request, model)
             previous = 0 if stream is None else stream.tick
-            stream = ServedStream(request, model, info, self.run, next(self._ticks), previous)
+            decoder = restored or Decoder(model, *options_of(request))
+            stream = ServedStream(request, decoder, info, self.run, next(self._ticks), previous)
             if stream.name in self._finished:
                 self._discard(stream.name)
             self._streams[stream.name] = stream
             self._total_window += stream.window
+        elif restored:
+            taken = f"stream {stream.name!r} is open, so a snapshot cannot take its name"
+            raise ServiceError(taken, "conflict", stream.offset)
         else:
             _check_resumable(stream, request, info)
             stream.roll_back()
@@ -123,10 +146,14 @@ class Streams:
         ):
             raise ServiceError(f"the server is full, with {n_open} open streams", "full")
 
-    def _decode(self, request: Push | Finish, body: bytes) -> Answer:
+    def _leased(self, request: Push | Finish | Forecast | Snapshot) -> ServedStream:
         stream = self._streams.get(request.stream)
         if stream is None or stream.lease != request.lease:
             raise self._lost_lease(request)
+        return stream
+
+    def _decode(self, request: Push | Finish, body: bytes) -> Answer:
+        stream = self._leased(request)
         was_charged = stream.kept_bytes > limits.SMALL_REPLY_BYTES
         try:
             (header, arrays), complete = (
@@ -147,7 +174,7 @@ class Streams:
             self._retire(stream)
         return reply, publications
 
-    def _lost_lease(self, request: Push | Finish) -> ServiceError:
+    def _lost_lease(self, request: Push | Finish | Forecast | Snapshot) -> ServiceError:
         name = f"stream {request.stream!r:.300}"
         if not request.lease.startswith(self.run):
             return ServiceError(f"the server has restarted and lost {name}", "restarted")

@@ -15,7 +15,7 @@ STAY = 0.9
 
 
 def variance_floors(frames: NDArray[Any]) -> Floats:
-    """A hundredth of each column's small steps, squared: far below its noise, whatever its units."""
+    """A hundredth of each column's small steps, squared: far below its noise, in any units."""
     floors = np.full(frames.shape[1], 1e-6)
     for column, values in enumerate(frames.T):
         steps = np.abs(np.diff(values[np.isfinite(values)].astype(float)))

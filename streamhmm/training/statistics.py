@@ -10,7 +10,6 @@ from streamhmm.chain import Arcs
 from streamhmm.checks import Floats, Integers
 from streamhmm.emissions.base import Emission, Rules, normalised, ratio
 from streamhmm.errors import Error
-from streamhmm.kernels import native
 from streamhmm.model import HMM
 
 
@@ -35,7 +34,7 @@ def expect(
     if anchor is not model.emission:
         scorer = model.emission.scorer(model.n_states, anchor)
         engine = model.engine_with(engine.transitions, scorer)
-    sums = native.Expectation(engine)
+    sums = model.kernels.Expectation(engine)
     labels = [None] * len(sequences) if paths is None else [p.astype(np.int32) for p in paths]
     try:
         sums.add(sequences, labels, likelihood_only)

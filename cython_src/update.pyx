@@ -1,4 +1,7 @@
-# What a push returns.
+# What a push returns. A module of its own, so that every build of the kernels returns one type.
+
+import numpy as np
+
 
 cdef class Update:
     """The answer to one chunk.
@@ -9,9 +12,6 @@ cdef class Update:
     `smoothed_offset`, `smoothed`: with `smooth=True`, P(state at t | frames to t + lag).
     `certain`: with `eager=True`, whether all surviving paths agreed on each released state.
     """
-
-    cdef public Py_ssize_t offset, path_offset
-    cdef public object filtered, surprise, log_likelihood, path, smoothed_offset, smoothed, certain
 
     def __init__(
         self, offset, filtered, surprise, log_likelihood, path_offset, path, smoothed_offset=None,
@@ -24,5 +24,6 @@ cdef class Update:
     def __repr__(self):
         return (
             f"{type(self).__name__}(offset={self.offset}, filtered={np.shape(self.filtered)}, "
-            f"log_likelihood={self.log_likelihood}, path_offset={self.path_offset}, path={self.path})"
+            f"log_likelihood={self.log_likelihood}, path_offset={self.path_offset}, "
+            f"path={self.path})"
         )

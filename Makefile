@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := setup.py pyproject.toml $(wildcard cython_src/*.* cython_src/*/*.* streamhmm/*/*.pxd)
+KERNEL_TESTS := tests/inference
+
+.PHONY: demo test test-checked lint bench clean
+
+demo: $(VENV)/.built
+	$(BIN)/streamhmm demo
+
+# Everything runs on the fastest build, then the kernel tests on each other one.
+test: $(VENV)/.extra-test
+	$(BIN)/pytest -q
+	for build in $$($(BIN)/python -c 'from streamhmm.kernels import AVAILABLE as a; print(*a[1:])'); \
+	do STREAMHMM_KERNELS=$$build $(BIN)/pytest -q $(KERNEL_TESTS) || exit 1; done
+
+# The kernel tests with bounds checks and AddressSanitizer, on a copy of the package under build/.
+test-checked: $(VENV)/.extra-test
+	$(BIN)/pip install -q setuptools Cython
+	STREAMHMM_CHECKED=1 $(BIN)/python setup.py -q build --build-base build/checked \
+		--build-lib build/checked/lib
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc PYTHONPATH=build/checked/lib \
+		$(BIN)/pytest -q $(KERNEL_TESTS) --ignore tests/inference/test_memory.py
+
+lint: $(VENV)/.extra-lint $(VENV)/.extra-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxi %.pxd,$(SOURCES))
+	$(BIN)/mypy
+
+bench: $(VENV)/.extra-bench
+	$(BIN)/python -m benchmarks
+
+clean:
+	rm -rf build dist *.egg-info streamhmm/kernels/*.so $(VENV)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.built: $(SOURCES) | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+# Naming the installed project with an extra adds the extra's packages without compiling again.
+$(VENV)/.extra-%: $(VENV)/.built
+	$(BIN)/pip install -q 'streamhmm[$*]'
+	touch $@

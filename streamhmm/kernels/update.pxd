@@ -1,0 +1,3 @@
+cdef class Update:
+    cdef public Py_ssize_t offset, path_offset
+    cdef public object filtered, surprise, log_likelihood, path, smoothed_offset, smoothed, certain
