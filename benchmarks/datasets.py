@@ -23,6 +23,7 @@ class Dataset:
     emission: str = "gaussian"
     covariance: str | None = None
     target: float | None = None  # hmmlearn's best of ten when the target was set, a frame
+    decimals: int = 3  # to which the target is stated
     generated: bool = False
 
     @property
@@ -119,7 +120,7 @@ TARGETS = (
     Dataset("occupancy", occupancy, 6, covariance="full", target=-7.294),
     Dataset("tug", tug, 8, covariance="diag", target=-9.351),
     Dataset("nab", nab, 5, covariance="diag", target=-2.424),
-    Dataset("phage", phage, 2, "categorical", target=-1.37480),
+    Dataset("phage", phage, 2, "categorical", target=-1.37480, decimals=5),
 )
 # These show whether the defaults carry over to other data, so never tune on them.
 HELD_OUT = (

@@ -38,6 +38,26 @@ class Cell:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Finding:
+    """A study's line of figures, and the targets that it missed."""
+
+    figures: str
+    short: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Study:
+    """A measurement that is not a ratio of times. Studies with one `heading` make one table.
+
+    `run` takes the number of fits that the peer gets, which is 0 for none.
+    """
+
+    name: str
+    heading: str
+    run: Callable[[int], Finding]
+
+
 def warm_up(contender: Contender) -> Mapping[str, Any]:
     """Run once, which compiles whatever is compiled lazily, and return the answer."""
     cores.pin(contender.cores)

@@ -1,9 +1,9 @@
-"""Runs cells and prints a line for each."""
+"""Runs cells and studies, and prints a line for each."""
 
 from collections.abc import Sequence
 
 from benchmarks import cores
-from benchmarks.harness import Cell, best_times, disagreements, warm_up
+from benchmarks.harness import Cell, Study, best_times, disagreements, warm_up
 from streamhmm import kernels
 
 
@@ -50,3 +50,21 @@ def run(cells: Sequence[Cell], rounds: int, with_peers: bool) -> int:
         print(f"\nShort of target: {', '.join(short) or 'none'}.")
         print(f"Failed, or differing from a peer: {', '.join(wrong) or 'none'}.")
     return 1 if wrong else 0
+
+
+def run_studies(studies: Sequence[Study], peer_fits: int) -> int:
+    """Return an exit status: 1 if a study failed."""
+    cores.pin(1)
+    heading, status = "", 0
+    for study in studies:
+        if study.heading != heading:
+            heading = study.heading
+            print(f"\n{heading}")
+        try:
+            finding = study.run(peer_fits)
+        except Exception as error:
+            line, status = f"FAILED: {error!r}", 1
+        else:
+            line = finding.figures + (f"  SHORT: {', '.join(finding.short)}" * bool(finding.short))
+        print(f"{study.name:<26}{line}", flush=True)
+    return status

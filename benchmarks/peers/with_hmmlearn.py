@@ -1,11 +1,13 @@
 """hmmlearn, with its faster "scaling" implementation."""
 
 import copy
+import logging
 from typing import Any
 
 import numpy as np
 from hmmlearn import hmm
 
+from benchmarks.datasets import Dataset, Sequences
 from benchmarks.harness import Contender
 from benchmarks.workloads import Array, Workload
 
@@ -57,3 +59,19 @@ def em(work: Workload, lengths: list[int] | None = None) -> Contender:
         return {"log_likelihood": log_likelihood, "updated row": model.transmat_[work.busiest]}
 
     return Contender("hmmlearn", iterate, len(x), dict)
+
+
+def fit(dataset: Dataset, sequences: Sequences, seed: int, iterations: int) -> Any:
+    """A model trained from the peer's own start, with its own rule for stopping early."""
+    logging.getLogger("hmmlearn").setLevel(logging.ERROR)
+    settings = {"n_iter": iterations, "random_state": seed, "implementation": "scaling"}
+    if dataset.emission == "gaussian":
+        model = hmm.GaussianHMM(dataset.n_states, dataset.covariance, **settings)
+    else:
+        family = hmm.PoissonHMM if dataset.emission == "poisson" else hmm.CategoricalHMM
+        model = family(dataset.n_states, **settings)
+    return model.fit(*joined(sequences))
+
+
+def joined(sequences: Sequences) -> tuple[Array, list[int]]:
+    return np.concatenate(sequences), [len(x) for x in sequences]
