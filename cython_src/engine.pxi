@@ -87,8 +87,8 @@ cdef class Engine:
         self, const Frames* frames, Py_ssize_t start, Py_ssize_t count, Work* work, bint scaled
     ) noexcept nogil:
         cdef Py_ssize_t valid = self.scorer.prepare(
-            stage(frames, start, count, work.staged), count, &work.block,
-            scaled and self.chain.into != NULL, work.scratch,
+            block_of(frames, start, count), &work.block, scaled and self.chain.into != NULL,
+            work.staged, work.scratch,
         )
         return valid == count or fail(work, INVALID_FRAME, start + valid)
 
@@ -100,7 +100,7 @@ cdef class Engine:
         if number < 0:
             number = work.failed_frame
         if work.failure == INVALID_FRAME:
-            values = stage(frames, work.failed_frame, 1, work.staged)
+            values = stage(block_of(frames, work.failed_frame, 1), work.staged)
             raise self.explain(number, [values[d] for d in range(frames.width)])
         raise ImpossibleObservation(
             f"frame {number} has probability zero in every state that can be reached"

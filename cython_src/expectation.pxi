@@ -112,9 +112,9 @@ cdef class Expectation:
     cdef void accumulate(
         self, const Frames* frames, Py_ssize_t start, Py_ssize_t count
     ) noexcept nogil:
-        self.engine.scorer.accumulate(
-            stage(frames, start, count, self.work.staged), count, self.work.block.logs,
-            self.emission_sums, self.work.scratch,
+        self.engine.scorer.accumulate_frames(
+            block_of(frames, start, count), self.work.block.logs, self.emission_sums,
+            self.work.staged, self.work.scratch,
         )
 
     def add_path(self, cnp.ndarray sequence not None, cnp.ndarray path not None):

@@ -13,7 +13,7 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, M_PI, fabs, floor, lgamma, log, signbit, sqrt
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 
 from streamhmm.kernels.update cimport Update

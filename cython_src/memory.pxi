@@ -117,10 +117,19 @@ cdef bint view_frames(cnp.ndarray array, Py_ssize_t width, Frames* frames) noexc
     return is_readable(array)
 
 
-cdef inline const double* convert(
-    const number* first, const Frames* frames, Py_ssize_t count, double* buffer
+cdef inline Frames block_of(
+    const Frames* frames, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t t, d, width = frames.width, size = sizeof(number)
+    cdef Frames block = frames[0]
+    block.data += start * block.frame_step
+    block.count = count
+    return block
+
+
+cdef inline const double* convert(
+    const number* first, Frames frames, double* buffer
+) noexcept nogil:
+    cdef Py_ssize_t t, d, count = frames.count, width = frames.width, size = sizeof(number)
     cdef const char* frame
     if frames.feature_step == size and frames.frame_step == width * size:
         if number is cnp.npy_double:
@@ -136,19 +145,16 @@ cdef inline const double* convert(
     return buffer
 
 
-cdef const double* stage(
-    const Frames* frames, Py_ssize_t start, Py_ssize_t count, double* buffer
-) noexcept nogil:
+cdef inline const double* stage(Frames frames, double* buffer) noexcept nogil:
     """A block of frames as contiguous doubles, so that no whole input is ever copied."""
-    cdef const char* first = frames.data + start * frames.frame_step
     if frames.kind == cnp.NPY_DOUBLE:
-        return convert(<const cnp.npy_double*>first, frames, count, buffer)
+        return convert(<const cnp.npy_double*>frames.data, frames, buffer)
     if frames.kind == cnp.NPY_FLOAT:
-        return convert(<const cnp.npy_float*>first, frames, count, buffer)
+        return convert(<const cnp.npy_float*>frames.data, frames, buffer)
     if frames.kind == cnp.NPY_INT64:
-        return convert(<const cnp.npy_int64*>first, frames, count, buffer)
+        return convert(<const cnp.npy_int64*>frames.data, frames, buffer)
     if frames.kind == cnp.NPY_INT32:
-        return convert(<const cnp.npy_int32*>first, frames, count, buffer)
+        return convert(<const cnp.npy_int32*>frames.data, frames, buffer)
     if frames.kind == cnp.NPY_INT16:
-        return convert(<const cnp.npy_int16*>first, frames, count, buffer)
-    return convert(<const cnp.npy_uint8*>first, frames, count, buffer)
+        return convert(<const cnp.npy_int16*>frames.data, frames, buffer)
+    return convert(<const cnp.npy_uint8*>frames.data, frames, buffer)

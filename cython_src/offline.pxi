@@ -102,7 +102,7 @@ cdef class Sequence:
     cdef bint find_best_path(self, int32_t* pointers, int64_t* path, double* score) noexcept nogil:
         cdef const Chain* chain = self.chain
         cdef Work* work = &self.work
-        cdef Py_ssize_t t, count, done, start = 0, frames = self.frames.count
+        cdef Py_ssize_t count, done, start = 0, frames = self.frames.count
         cdef vec shifts = splat(0.0)
         cdef Trellis trellis = Trellis(work.posterior, 0.0, NULL, chain.n, NULL, work.block.work)
         while start < frames:
@@ -113,8 +113,7 @@ cdef class Sequence:
             done = extend_paths(chain, &trellis, work.block.logs, count, start == 0)
             if done < count:
                 return fail(work, IMPOSSIBLE_FRAME, start + done)
-            for t from 0 <= t < count by LANES:
-                shifts += load_within(work.block.shifts + t, count - t)
+            shifts += sum_of(work.block.shifts, count)
             start += count
         cdef int32_t last = best_last_state(chain, trellis.paths, True, score)
         if score[0] == -INFINITY:

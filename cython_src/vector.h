@@ -54,21 +54,19 @@ typedef int32_t vec_ints;
 #endif
 
 #if LANES == 8
-#define LANES_WHERE(a, op, b, code) _mm512_cmp_pd_mask(a, b, code)
+#define lanes_below(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ)
 #define if_below(a, b, c, d) _mm512_mask_blend_pd(lanes_below(a, b), d, c)
 #elif LANES > 1 && defined(__FMA__)
-#define LANES_WHERE(a, op, b, code) X86(movemask)(X86(cmp)(a, b, code))
+#define lanes_below(a, b) X86(movemask)(X86(cmp)(a, b, _CMP_LT_OQ))
 #define if_below(a, b, c, d) X86(blendv)(d, c, X86(cmp)(a, b, _CMP_LT_OQ))
 #elif LANES == 2
-#define LANES_WHERE(a, op, b, code) (int)((((a) op (b))[0] & 1) | (((a) op (b))[1] & 2))
+#define lanes_below(a, b) (int)((((a) < (b))[0] & 1) | (((a) < (b))[1] & 2))
 #define BELOW(a, b) ((vec_bits)((a) < (b)))
 #define if_below(a, b, c, d) ((vec)((BELOW(a, b) & (vec_bits)(c)) | (~BELOW(a, b) & (vec_bits)(d))))
 #else
-#define LANES_WHERE(a, op, b, code) ((a) op (b))
+#define lanes_below(a, b) ((a) < (b))
 #define if_below(a, b, c, d) ((a) < (b) ? (c) : (d))
 #endif
-#define lanes_below(a, b) LANES_WHERE(a, <, b, _CMP_LT_OQ)
-#define lanes_differ(a, b) LANES_WHERE(a, !=, b, _CMP_NEQ_UQ)
 
 #if LANES > 1 && defined(__FMA__)
 #define multiply_add X86(fmadd)

@@ -18,7 +18,6 @@ cdef extern from "vector.h" nogil:
     vec smaller(vec a, vec b)
     vec if_below(vec a, vec b, vec then, vec otherwise)
     int lanes_below(vec a, vec b)  # one bit a lane
-    int lanes_differ(vec a, vec b)
     int lowest_bit(int mask)
     vec bits_to_exponent(vec value)
     vec exponent_to_bits(vec value)
@@ -95,6 +94,20 @@ cdef inline void store_within(double* target, vec value, Py_ssize_t room) noexce
     for k in range(LANES - 1):
         if k < room:
             target[k] = lane(value, k)
+
+
+cdef inline vec sum_of(const double* values, Py_ssize_t count) noexcept nogil:
+    """Lanes that add up to the sum."""
+    cdef Py_ssize_t k, whole = count - count % (4 * LANES)
+    cdef vec total = splat(0.0)
+    for k from 0 <= k < whole by 4 * LANES:
+        total += (
+            (load(values + k) + load(values + k + LANES))
+            + (load(values + k + 2 * LANES) + load(values + k + 3 * LANES))
+        )
+    for k from whole <= k < count by LANES:
+        total += load_within(values + k, count - k)
+    return total
 
 
 cdef inline void copy_rows(

@@ -23,23 +23,14 @@ cdef class CategoricalScorer(Scorer):
         self.shifts = <double*>self.keep(np.log(best))
 
     cdef Py_ssize_t scratch_size(self, Py_ssize_t count) noexcept nogil:
-        return count + LANES
+        return count
 
     cdef Py_ssize_t find_rows(
         self, const double* x, Py_ssize_t count, int32_t* rows
     ) noexcept nogil:
-        cdef vec index, whole, last = splat(self.symbols - 1)
-        cdef vec rounder = splat(4503599627370496.0), first = splat(self.first)
         cdef Py_ssize_t t
         cdef double value
-        cdef int wrong = 0
-        for t from 0 <= t < count - LANES + 1 by LANES:
-            index = load(x + t) - first
-            whole = smaller(larger((index + rounder) - rounder, splat(0.0)), last)
-            wrong |= lanes_differ(index, whole)
-            store_ints(rows + t, whole)
-        # One by one: the remainder, or all of a block with anything but known symbols.
-        for t in range(0 if wrong else count - count % LANES, count):
+        for t in range(count):
             value = x[t] - self.first
             if value != value:
                 rows[t] = self.symbols
@@ -48,6 +39,22 @@ cdef class CategoricalScorer(Scorer):
             else:
                 return t
         return count
+
+    cdef Py_ssize_t rows_of_frames(
+        self, Frames frames, double* staged, int32_t* rows
+    ) noexcept nogil:
+        """`find_rows`, without the trip through floating point for plain valid integers."""
+        cdef const int64_t* values = <const int64_t*>frames.data
+        cdef uint64_t row, outside = 0, first = <int64_t>self.first, last = self.symbols - 1
+        cdef Py_ssize_t t
+        if frames.kind == cnp.NPY_INT64 and frames.frame_step == sizeof(int64_t):
+            for t in range(frames.count):
+                row = <uint64_t>values[t] - first
+                outside |= row | (last - row)
+                rows[t] = <int32_t>row
+            if not outside >> 63:
+                return frames.count
+        return self.find_rows(stage(frames, staged), frames.count, rows)
 
     cdef Py_ssize_t score(
         self, const double* x, Py_ssize_t count, double* out, double* scratch
@@ -63,10 +70,10 @@ cdef class CategoricalScorer(Scorer):
         return valid
 
     cdef Py_ssize_t prepare(
-        self, const double* x, Py_ssize_t count, const Block* block, bint scaled, double* scratch
+        self, Frames frames, const Block* block, bint scaled, double* staged, double* scratch
     ) noexcept nogil:
         cdef int32_t* rows = <int32_t*>scratch
-        cdef Py_ssize_t valid = self.find_rows(x, count, rows)
+        cdef Py_ssize_t valid = self.rows_of_frames(frames, staged, rows)
         if self.padded == LANES:
             self.look_up(rows, valid, LANES, block[0], scaled)
         else:
@@ -91,9 +98,20 @@ cdef class CategoricalScorer(Scorer):
         self, const double* x, Py_ssize_t count, const double* weights, double* statistics,
         double* scratch,
     ) noexcept nogil:
-        cdef int32_t* rows = <int32_t*>scratch
+        self.find_rows(x, count, <int32_t*>scratch)
+        self.add_weights(<int32_t*>scratch, count, weights, statistics)
+
+    cdef void accumulate_frames(
+        self, Frames frames, const double* weights, double* statistics, double* staged,
+        double* scratch,
+    ) noexcept nogil:
+        self.rows_of_frames(frames, staged, <int32_t*>scratch)
+        self.add_weights(<int32_t*>scratch, frames.count, weights, statistics)
+
+    cdef void add_weights(
+        self, const int32_t* rows, Py_ssize_t count, const double* weights, double* statistics
+    ) noexcept nogil:
         cdef Py_ssize_t t, j, padded = self.padded
-        self.find_rows(x, count, rows)
         for j from 0 <= j < padded by LANES:
             for t in range(count):
                 add_to(statistics + rows[t] * padded + j, load(weights + t * padded + j))

@@ -26,11 +26,18 @@ cdef class Scorer(Parameters):
     ) noexcept nogil:
         """Add valid frames to the statistics, given a padded row of state weights for each."""
 
+    cdef void accumulate_frames(
+        self, Frames frames, const double* weights, double* statistics, double* staged,
+        double* scratch,
+    ) noexcept nogil:
+        self.accumulate(stage(frames, staged), frames.count, weights, statistics, scratch)
+
     cdef Py_ssize_t prepare(
-        self, const double* x, Py_ssize_t count, const Block* block, bint scaled, double* scratch
+        self, Frames frames, const Block* block, bint scaled, double* staged, double* scratch
     ) noexcept nogil:
         """`score`, as the recursions take it: shifted, and also exponentiated if `scaled`."""
-        cdef Py_ssize_t t, j, padded = self.padded, width = self.width
+        cdef const double* x = stage(frames, staged)
+        cdef Py_ssize_t t, j, count = frames.count, padded = self.padded, width = self.width
         cdef Py_ssize_t valid = self.score(x, count, block.logs, scratch)
         cdef double* logs = block.logs
         cdef double* shifts = block.shifts
