@@ -17,7 +17,7 @@ test: $(VENV)/.extra-test
 
 # The kernel tests with bounds checks and AddressSanitizer, on a copy of the package under build/.
 test-checked: $(VENV)/.extra-test
-	$(BIN)/pip install -q setuptools Cython
+	$(BIN)/pip install -q 'setuptools>=77' Cython
 	STREAMHMM_CHECKED=1 $(BIN)/python setup.py -q build --build-base build/checked \
 		--build-lib build/checked/lib
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \

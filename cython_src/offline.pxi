@@ -82,9 +82,13 @@ cdef class Sequence:
             set_float_mode(mode)
         return transitions.by_arc(counts)
 
-    def viterbi(self):
+    def viterbi(self, cnp.ndarray labels=None):
+        """The best path, among those through `labels` wherever one is not negative."""
         cdef const Chain* chain = self.chain
         cdef Py_ssize_t frames = self.frames.count
+        cdef const int32_t* clamps = NULL
+        if labels is not None:
+            clamps = checked_states(labels, frames, chain.n)
         cdef cnp.ndarray path = empty(frames, cnp.NPY_INT64)
         cdef cnp.ndarray pointers = empty(frames * chain.n + chain.padded, cnp.NPY_INT32)
         cdef int32_t* first_pointer = <int32_t*>cnp.PyArray_DATA(pointers)
@@ -94,12 +98,14 @@ cdef class Sequence:
         if frames:
             with nogil:
                 mode = flush_denormals()
-                self.find_best_path(first_pointer, states, &score)
+                self.find_best_path(clamps, first_pointer, states, &score)
                 set_float_mode(mode)
         self.engine.check(&self.work, &self.frames)
         return path, score
 
-    cdef bint find_best_path(self, int32_t* pointers, int64_t* path, double* score) noexcept nogil:
+    cdef bint find_best_path(
+        self, const int32_t* labels, int32_t* pointers, int64_t* path, double* score
+    ) noexcept nogil:
         cdef const Chain* chain = self.chain
         cdef Work* work = &self.work
         cdef Py_ssize_t count, done, start = 0, frames = self.frames.count
@@ -109,6 +115,8 @@ cdef class Sequence:
             count = min(work.frames, frames - start)
             if not self.engine.prepare(&self.frames, start, count, work, False):
                 return False
+            if labels != NULL:
+                keep_labelled(chain, &work.block, labels + start, count)
             trellis.pointers = pointers + start * chain.n
             done = extend_paths(chain, &trellis, work.block.logs, count, start == 0)
             if done < count:

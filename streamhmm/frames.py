@@ -26,9 +26,9 @@ def as_frames(x: Any, n_features: int, features: Sequence[str] | None = None) ->
 def as_array(x: Any, features: Sequence[str] | None = None) -> NDArray[Any]:
     """`x` as an array of any shape; a data frame's columns are picked by `features`."""
     if features is not None and hasattr(x, "columns"):
-        x = x[_match_columns(list(x.columns), features)]
+        x = x[match_columns(list(x.columns), features)]
     elif features is not None and len(features) > 1 and hasattr(x, "keys"):
-        x = [x[key] for key in _match_columns(list(x.keys()), features)]
+        x = [x[key] for key in match_columns(list(x.keys()), features)]
     try:
         if isinstance(x, np.ma.MaskedArray):
             x = np.ma.filled(x.astype(np.float64 if x.dtype.kind in "biuf" else object), np.nan)
@@ -43,7 +43,7 @@ def as_array(x: Any, features: Sequence[str] | None = None) -> NDArray[Any]:
     return array
 
 
-def _match_columns(columns: list[Any], features: Sequence[str]) -> list[Any]:
+def match_columns(columns: list[Any], features: Sequence[str]) -> list[Any]:
     matched = []
     for feature in features:
         found = [column for column in columns if str(column) == feature] or [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -63,6 +64,34 @@ class Emission(Frozen, ABC):
     def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
         """One observation for each of `states`."""
 
+    @abstractmethod
+    def free_parameters(self, rules: Rules) -> int:
+        """How many numbers training chooses."""
+
+    def log_prior(self) -> float:
+        """The sum of the log probabilities that pseudo-counts pull on."""
+        return 0.0
+
+    def locations(self) -> list[Floats]:
+        """Each state's mean, for each column that has one. States are ordered by these."""
+        return []
+
+    def spreads(self, n_states: int) -> Floats:
+        """(N, D): each state's least variance in each column; inf where none is estimated."""
+        return np.full((n_states, self.width(n_states)), np.inf)
+
+    def placed(self, points: Floats, generator: np.random.Generator) -> Self:
+        """A starting point: state k, for now like every other, moved towards `points[k]`."""
+        return self
+
+    def parted(self, generator: np.random.Generator) -> Self:
+        """States 2k and 2k + 1, for now equal, pushed apart in a random direction."""
+        return self
+
+    def entropies(self) -> Floats | float:
+        """Each state's entropy, up to a constant: what a frame costs in a state fitted to it."""
+        return 0.0
+
     def drift(self, anchor: Self) -> float:
         """The largest squared distance from a mean to its anchor, in variances.
 
@@ -92,10 +121,21 @@ class Emission(Frozen, ABC):
     def replace(self, **changes: Any) -> Self:
         return type(self)(**self.arguments() | changes)
 
+    def leaves(self) -> list[Emission]:
+        """This emission, or the parts of a product."""
+        return [self]
+
+    def transformed(self, change: Callable[[Emission], Emission]) -> Emission:
+        """The emission with `change` applied to each of its `leaves`."""
+        return change(self)
+
     def take(self, states: Integers) -> Self:
         """The emission whose state k is this one's `states[k]`."""
         arguments = self.arguments().items()
         return self.replace(**{k: v[states] for k, v in arguments if isinstance(v, np.ndarray)})
+
+    def unfixed(self, rules: Rules, **counts: int) -> int:
+        return sum(count for name, count in counts.items() if name not in rules.fixed)
 
     def __repr__(self) -> str:
         listed = (f"{k}={getattr(v, 'shape', v)}" for k, v in self.arguments().items())
@@ -114,8 +154,24 @@ def ratio(numerator: Any, count: Any, otherwise: Any) -> Floats:
 
 def normalised(counts: Floats, previous: Floats, pseudocount: float) -> Floats:
     """Rows of counts as probabilities. Zeros stay zero, and a row with no evidence is kept."""
-    counts = counts + pseudocount * (previous > 0)
-    return ratio(counts, counts.sum(axis=-1, keepdims=True), previous)
+    seen = counts.sum(axis=-1, keepdims=True) > STARVED
+    counts = (counts + pseudocount) * (previous > 0)
+    return ratio(counts, counts.sum(axis=-1, keepdims=True) * seen, previous)
+
+
+def free_probabilities(rows: Floats) -> int:
+    return int(np.count_nonzero(rows) - rows.size // rows.shape[-1])
+
+
+def sum_of_logs(probabilities: Floats) -> float:
+    return float(np.log(probabilities[probabilities > 0]).sum())
+
+
+def opposite_steps(shape: tuple[int, ...], generator: np.random.Generator) -> Floats:
+    """Rows of length 0.8, each even one opposite to the next: the halves of a standard normal."""
+    steps = generator.standard_normal((shape[0] // 2, shape[1]))
+    steps *= 0.8 / np.linalg.norm(steps, axis=1, keepdims=True)
+    return np.stack([steps, -steps], axis=1).reshape(shape)
 
 
 def choose(rows: Floats, states: Integers, generator: np.random.Generator) -> Integers:

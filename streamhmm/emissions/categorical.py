@@ -9,7 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.checks import Floats, Integers, distinct, distributions
-from streamhmm.emissions.base import BadValue, Emission, Rules, choose, first_wrong, normalised
+from streamhmm.emissions.base import (
+    BadValue,
+    Emission,
+    Rules,
+    choose,
+    first_wrong,
+    free_probabilities,
+    normalised,
+    opposite_steps,
+    sum_of_logs,
+)
 from streamhmm.errors import Error
 from streamhmm.frames import is_missing
 from streamhmm.kernels import kernels_for
@@ -77,6 +87,33 @@ class Categorical(Emission):
             return self
         counts = statistics[:, :-1]
         return self.replace(probabilities=normalised(counts, self.probabilities, rules.pseudocount))
+
+    def free_parameters(self, rules: Rules) -> int:
+        return self.unfixed(rules, probabilities=free_probabilities(self.probabilities))
+
+    def log_prior(self) -> float:
+        return sum_of_logs(self.probabilities)
+
+    def locations(self) -> list[Floats]:
+        return [self.probabilities @ np.arange(len(self.symbols))]
+
+    def placed(self, points: Floats, generator: np.random.Generator) -> Self:
+        # Regimes may differ slightly, like stretches of DNA, or use different symbols altogether.
+        strength = np.exp(generator.uniform(np.log(0.1), np.log(2.0)))
+        return self._tilted(strength * generator.standard_normal(self.probabilities.shape))
+
+    def parted(self, generator: np.random.Generator) -> Self:
+        strength = generator.uniform(0.1, 1.0) * np.sqrt(len(self.symbols))
+        return self._tilted(strength * opposite_steps(self.probabilities.shape, generator))
+
+    def _tilted(self, log_factors: Floats) -> Self:
+        rows = self.probabilities * np.exp(log_factors)
+        return self.replace(probabilities=rows / rows.sum(axis=1, keepdims=True))
+
+    def entropies(self) -> Floats:
+        rows = self.probabilities
+        result: Floats = -(rows * np.log(np.where(rows > 0, rows, 1))).sum(axis=1)
+        return result
 
     def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
         return np.array(self.symbols)[choose(self.probabilities, states, generator)]

@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.checks import Floats, Integers, numbers, read_only, require
-from streamhmm.emissions.base import STARVED, Emission, Rules, frames_by_state, ratio
+from streamhmm.emissions.base import (
+    STARVED,
+    Emission,
+    Rules,
+    frames_by_state,
+    opposite_steps,
+    ratio,
+)
 from streamhmm.errors import Error
 from streamhmm.kernels import LARGEST_VALUE, kernels_for
 
@@ -82,17 +89,56 @@ class Gaussian(Emission):
             scatter, counts = scatter.sum(axis=1)[:, None], counts.sum(axis=1)[:, None]
             floors = floors.mean()
         estimates = ratio(scatter, counts, self.covariances)
-        floored = _floor_matrices(estimates, floors) if full else np.maximum(estimates, floors)
+        # A floor never excludes the present value, or a step could lower the likelihood.
+        if full:
+            floored = _floor_matrices(estimates, floors, self.covariances)
+        else:
+            floored = np.maximum(estimates, np.minimum(floors, self.covariances))
         return type(self)(means, np.where(counts > STARVED, floored, self.covariances))
+
+    def free_parameters(self, rules: Rules) -> int:
+        n, d = self.means.shape
+        each = d * (d + 1) // 2 if self.covariances.ndim == 3 else d
+        spreads = {"tied": each, "spherical": n}.get(rules.covariance or "", n * each)
+        return self.unfixed(rules, means=n * d, covariances=spreads)
+
+    def locations(self) -> list[Floats]:
+        return list(self.means.T)
+
+    def spreads(self, n_states: int) -> Floats:
+        if self.covariances.ndim == 2:
+            return self.covariances
+        # Given the other features, so that collapse onto a slanted line shows too.
+        units = _outer(np.sqrt(self.variances))
+        return self.variances / np.linalg.inv(self.covariances / units).diagonal(axis1=1, axis2=2)
+
+    def placed(self, points: Floats, generator: np.random.Generator) -> Self:
+        return type(self)(points, self.covariances / len(points) ** min(1, 2 / points.shape[1]))
+
+    def parted(self, generator: np.random.Generator) -> Self:
+        steps = opposite_steps(self.means.shape, generator)
+        return self.replace(means=self.means + self._shaped(steps, np.arange(len(steps))))
+
+    def entropies(self) -> Floats:
+        full = self.covariances.ndim == 3
+        volumes = (
+            np.linalg.slogdet(self.covariances)[1] if full else np.log(self.covariances).sum(1)
+        )
+        result: Floats = volumes / 2
+        return result
 
     def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
         noise = generator.standard_normal((len(states), self.means.shape[1]))
+        result: Floats = self.means[states] + self._shaped(noise, states)
+        return result
+
+    def _shaped(self, noise: Floats, states: Integers) -> Floats:
+        """Give standard normal rows the covariance of their states, in place."""
         if self.covariances.ndim == 2:
             noise *= np.sqrt(self.covariances)[states]
         else:
             for state, frames in frames_by_state(states):
                 noise[frames] = noise[frames] @ np.linalg.cholesky(self.covariances[state]).T
-        noise += self.means[states]
         return noise
 
 
@@ -127,14 +173,16 @@ def _outer(vectors: Floats) -> Floats:
     return vectors[..., :, None] * vectors[..., None, :]
 
 
-def _floor_matrices(matrices: Floats, floors: Floats) -> Floats:
+def _floor_matrices(matrices: Floats, floors: Floats, present: Floats) -> Floats:
     """The likeliest covariances whose variance in no direction is below the floors'."""
     floors = np.maximum(
         floors, SMALLEST_CORRELATION_EIGENVALUE * matrices.diagonal(axis1=-2, axis2=-1)
     )
     units = _outer(np.sqrt(floors))
     values, vectors = np.linalg.eigh(matrices / units)
-    # Only the shortfall is added, so a matrix that needs no floor keeps every bit.
-    lift = (vectors * np.maximum(1 - values, 0)[..., None, :]) @ vectors.swapaxes(-1, -2)
+    if values.min() >= 1:
+        return matrices
+    lowest = np.linalg.eigvalsh(present / units)[:, :1].clip(0.01, 1)
+    lift = (vectors * np.maximum(lowest - values, 0)[..., None, :]) @ vectors.swapaxes(-1, -2)
     result: Floats = matrices + units * (lift + lift.swapaxes(-1, -2)) / 2
     return result

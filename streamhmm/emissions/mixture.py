@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.checks import Floats, Integers, distributions
-from streamhmm.emissions.base import Emission, Rules, choose, normalised
+from streamhmm.emissions.base import (
+    Emission,
+    Rules,
+    choose,
+    free_probabilities,
+    normalised,
+    sum_of_logs,
+)
 from streamhmm.emissions.gaussian import Gaussian, checked_covariances, checked_means
 from streamhmm.kernels import kernels_for
 
@@ -63,11 +70,56 @@ class GaussianMixture(Emission):
         weights = self.weights
         if "weights" not in rules.fixed:
             weights = normalised(statistics[:, :k], weights, rules.pseudocount)
-        return type(self)(
+        return self._from_components(weights, parts)
+
+    @classmethod
+    def _from_components(cls, weights: Floats, parts: Gaussian) -> Self:
+        return cls(
             weights,
-            parts.means.reshape(self.means.shape),
-            parts.covariances.reshape(self.covariances.shape),
+            parts.means.reshape(*weights.shape, -1),
+            parts.covariances.reshape(*weights.shape, *parts.covariances.shape[1:]),
         )
+
+    def grown(self, components: int, generator: np.random.Generator) -> Self:
+        """Split each state's heaviest components, up to doubling them, towards `components`."""
+        n, k = self.weights.shape
+        splits = min(k, components - k)
+        order = np.argsort(-self.weights, axis=1, kind="stable") + k * np.arange(n)[:, None]
+        order = np.hstack([order[:, :splits].repeat(2, axis=1), order[:, splits:]])
+        parts = self._components.take(order.ravel())
+        is_half = np.broadcast_to(np.arange(k + splits) < 2 * splits, order.shape)
+        means = parts.means.copy()
+        means[is_half.ravel()] = self._components.take(order[is_half]).parted(generator).means
+        weights = self.weights.ravel()[order] / (1 + is_half)
+        return self._from_components(weights, parts.replace(means=means))
+
+    def free_parameters(self, rules: Rules) -> int:
+        own = self.unfixed(rules, weights=free_probabilities(self.weights))
+        return own + self._components.free_parameters(rules)
+
+    def log_prior(self) -> float:
+        return sum_of_logs(self.weights)
+
+    def locations(self) -> list[Floats]:
+        return list(np.einsum("nk,nkd->dn", self.weights, self.means))
+
+    def spreads(self, n_states: int) -> Floats:
+        each = self._components.spreads(self.weights.size).reshape(self.means.shape)
+        least: Floats = each.min(axis=1)
+        return least
+
+    def placed(self, points: Floats, generator: np.random.Generator) -> Self:
+        repeated = points.repeat(self.weights.shape[1], axis=0)
+        return self._from_components(self.weights, self._components.placed(repeated, generator))
+
+    def parted(self, generator: np.random.Generator) -> Self:
+        """The search for a start runs on mixtures of one component."""
+        return self._from_components(self.weights, self._components.parted(generator))
+
+    def entropies(self) -> Floats:
+        each = self._components.entropies().reshape(self.weights.shape)
+        result: Floats = (self.weights * each).sum(axis=1)
+        return result
 
     def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
         chosen = choose(self.weights, states, generator)

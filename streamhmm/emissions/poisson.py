@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.checks import Floats, Integers, numbers, require
-from streamhmm.emissions.base import Emission, Rules, first_wrong, ratio
+from streamhmm.emissions.base import Emission, Rules, first_wrong, opposite_steps, ratio
 from streamhmm.kernels import LARGEST_VALUE, kernels_for
 
 if TYPE_CHECKING:
@@ -45,6 +45,24 @@ class Poisson(Emission):
         # The pseudo-count is a floor on the events seen, so that one more is never impossible.
         lowest = np.minimum(rules.pseudocount / np.maximum(present, 1), self.rates)
         return type(self)(np.maximum(ratio(totals, present, self.rates), lowest))
+
+    def free_parameters(self, rules: Rules) -> int:
+        return self.unfixed(rules, rates=self.rates.size)
+
+    def locations(self) -> list[Floats]:
+        return list(self.rates.T)
+
+    def placed(self, points: Floats, generator: np.random.Generator) -> Self:
+        return type(self)(0.9 * points.clip(0) + 0.1 * self.rates)
+
+    def parted(self, generator: np.random.Generator) -> Self:
+        steps = opposite_steps(self.rates.shape, generator)
+        return type(self)(self.rates * np.exp(steps / np.sqrt(self.rates + 1)))
+
+    def entropies(self) -> Floats:
+        logs = np.log(np.where(self.rates > 0, self.rates, 1))
+        result: Floats = (self.rates * (1 - logs)).sum(axis=1)
+        return result
 
     def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
         return generator.poisson(self.rates[states])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -82,6 +82,34 @@ class Product(Emission):
             own_rules = replace(rules, variance_floors=rules.variance_floors[columns])
             parts.append(part.reestimate(own, other, own_rules))
         return type(self)(parts)
+
+    def free_parameters(self, rules: Rules) -> int:
+        return sum(part.free_parameters(rules) for part in self.parts)
+
+    def log_prior(self) -> float:
+        return sum(part.log_prior() for part in self.parts)
+
+    def locations(self) -> list[Floats]:
+        return [column for part in self.parts for column in part.locations()]
+
+    def spreads(self, n_states: int) -> Floats:
+        return np.hstack([part.spreads(n_states) for part in self.parts])
+
+    def placed(self, points: Floats, generator: np.random.Generator) -> Self:
+        pairs = self.columns(len(points))
+        return type(self)(part.placed(points[:, columns], generator) for part, columns in pairs)
+
+    def parted(self, generator: np.random.Generator) -> Self:
+        return type(self)(part.parted(generator) for part in self.parts)
+
+    def entropies(self) -> Floats | float:
+        return sum(part.entropies() for part in self.parts)
+
+    def leaves(self) -> list[Emission]:
+        return [leaf for part in self.parts for leaf in part.leaves()]
+
+    def transformed(self, change: Callable[[Emission], Emission]) -> Emission:
+        return Product(part.transformed(change) for part in self.parts)
 
     def take(self, states: Integers) -> Self:
         return type(self)(part.take(states) for part in self.parts)

@@ -35,5 +35,8 @@ class Scores(Emission):
     def reestimate(self, statistics: Floats, anchor: Self, rules: Rules) -> Self:
         return self
 
+    def free_parameters(self, rules: Rules) -> int:
+        return 0
+
     def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
         raise Error("a Scores emission has no distribution to sample observations from")

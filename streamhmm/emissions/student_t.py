@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.checks import Floats, Integers, numbers, read_only, require
-from streamhmm.emissions.base import STARVED, Emission, Rules, ratio
+from streamhmm.emissions.base import STARVED, Emission, Rules, opposite_steps, ratio
 from streamhmm.emissions.gaussian import checked_means
 from streamhmm.kernels import kernels_for
 
@@ -66,12 +66,33 @@ class StudentT(Emission):
         if "scales" not in rules.fixed:
             gaps = shifts - (means - anchor.means)
             variances = ratio(gain * (squares + shares * (gaps**2 - shifts**2)), counts, 0.0)
-            floored = np.sqrt(np.maximum(variances, rules.variance_floors))
+            floored = np.sqrt(np.maximum(variances, np.minimum(rules.variance_floors, scales**2)))
             scales = np.where(shares > STARVED, floored, scales)
         if "degrees" not in rules.fixed:
             learned = _likeliest_degrees(degrees, ratio(gain * shares + logs, counts, 1.0))
             degrees = np.where(counts > STARVED, learned, degrees)
         return type(self)(means, scales, degrees)
+
+    def free_parameters(self, rules: Rules) -> int:
+        size = self.means.size
+        return self.unfixed(rules, means=size, scales=size, degrees=size)
+
+    def locations(self) -> list[Floats]:
+        return list(self.means.T)
+
+    def spreads(self, n_states: int) -> Floats:
+        return self.scales**2
+
+    def placed(self, points: Floats, generator: np.random.Generator) -> Self:
+        return self.replace(means=points, scales=self.scales / len(points) ** 0.5)
+
+    def parted(self, generator: np.random.Generator) -> Self:
+        steps = opposite_steps(self.means.shape, generator)
+        return self.replace(means=self.means + self.scales * steps)
+
+    def entropies(self) -> Floats:
+        result: Floats = np.log(self.scales).sum(axis=1)
+        return result
 
     def sample(self, states: Integers, generator: np.random.Generator) -> NDArray[Any]:
         return self.means[states] + self.scales[states] * generator.standard_t(self.degrees[states])

@@ -1,6 +1,7 @@
-"""Training: the EM loop, starting points and statistics."""
+"""Training: the EM loop, starting points, statistics and executors."""
 
 from streamhmm.training.fitting import fit
-from streamhmm.training.result import FitResult
+from streamhmm.training.recordings import Recording
+from streamhmm.training.result import FitResult, Interrupted, Progress
 
-__all__ = ["FitResult", "fit"]
+__all__ = ["FitResult", "Interrupted", "Progress", "Recording", "fit"]

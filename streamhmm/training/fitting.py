@@ -1,73 +1,96 @@
-"""`fit`: Baum-Welch from a given model or a fresh one, and counting from labels."""
+"""`fit`, the one entry point to training."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Literal
 
-import numpy as np
-
-from streamhmm.checks import whole_number
-from streamhmm.emissions.base import Rules
+from streamhmm.checks import names, whole_number
 from streamhmm.errors import Error
-from streamhmm.frames import as_array, as_frames
 from streamhmm.model import HMM
-from streamhmm.training.result import FitResult
-from streamhmm.training.starts import starting_model, variance_floors
-from streamhmm.training.statistics import expect, maximise
-
-# A mean that moves further than this many variances, squared, has its statistics taken again.
-MAX_DRIFT = 1e4
+from streamhmm.training.corpus import Corpus
+from streamhmm.training.recordings import as_recordings
+from streamhmm.training.result import FitResult, Interrupted, Progress
+from streamhmm.training.settings import Settings, one_of
+from streamhmm.training.trainer import Trainer
 
 
 def fit(
     data: Any,
-    n_states: int | None = None,
+    n_states: int | Iterable[int] | None = None,
     *,
     init: HMM | None = None,
     labels: Any = None,
-    emission: str = "gaussian",
-    covariance: str = "diag",
-    max_iter: int = 200,
+    emission: str | Sequence[str] = "gaussian",
+    components: int = 2,
+    covariance: str | None = None,
+    method: Literal["baum-welch", "viterbi"] = "baum-welch",
+    topology: str = "full",
+    end: bool = False,
+    restarts: int | None = None,
+    fixed: Collection[str] = (),
+    max_iter: int = 500,
     tol: float | None = 1e-6,
-    pseudocount: float = 0.01,
+    pseudocount: float = 1e-3,
     seed: int | None = 0,
     features: Sequence[str] | None = None,
+    symbols: Iterable[Any] | None = None,
+    criterion: str = "bic",
+    threads: int | None = None,
+    executor: Any = None,
+    progress: bool | Callable[[Progress], None] = False,
 ) -> FitResult:
-    """Train on one sequence or a list of them; stop when a frame gains less than `tol` a step."""
-    several = isinstance(data, list | tuple) and bool(data) and np.ndim(data[0]) > 0
-    given = list(data) if several else [data]
-    paths = None
-    if init is None:
-        arrays = [as_array(x, features) for x in given]
-        width = arrays[0].shape[1] if arrays[0].ndim == 2 else 1
-        frames = np.concatenate([as_frames(x, width) for x in arrays])
-        names = None
-        if labels is not None:
-            names, numbers = np.unique(np.hstack(labels), return_inverse=True)
-            paths = np.split(numbers, np.cumsum([len(x) for x in arrays])[:-1])
-            n_states = len(names)
-        if not len(frames):
-            raise Error("there are no frames to train on")
-        init = starting_model(
-            frames, whole_number("n_states", n_states, 1), emission, covariance, seed
-        ).replace(states=names, features=features)
-    model = init
-    sequences = [model.encode(x) for x in given]
-    total = sum(map(len, sequences))
-    sample = np.concatenate([x[: 1 + 4096 // len(sequences)] for x in sequences])
-    rules = Rules(variance_floors(sample), pseudocount, covariance)
+    """Train a model on one sequence or a list of them.
 
-    history: list[float] = []
-    converged = False
-    while len(history) < max_iter and not converged:
-        anchor = model.emission
-        while True:
-            statistics = expect(model, anchor, sequences, paths)
-            improved = maximise(model, statistics, anchor, rules)
-            if improved.emission.drift(anchor) <= MAX_DRIFT:
-                break
-            anchor = improved.emission
-        history.append(statistics.log_likelihood)
-        model = improved
-        converged = tol is not None and len(history) > 1 and history[-1] - history[-2] < tol * total
-    score = expect(model, model.emission, sequences, likelihood_only=True).log_likelihood
-    return FitResult(model, score, history, converged)
+    Give `n_states` (one number, or several to choose among), `labels`, or a model as `init`.
+    Training stops when an iteration gains less than `tol` a frame, or after `max_iter`.
+    docs/training.md describes every option.
+    """
+    groups = frozenset([fixed] if isinstance(fixed, str) else fixed or ())
+    settings = Settings(
+        emission=emission,
+        components=components,
+        covariance=covariance,
+        method=method,
+        topology=topology,
+        end=end,
+        restarts=restarts,
+        fixed=groups,
+        max_iter=max_iter,
+        tol=tol,
+        pseudocount=pseudocount,
+        seed=seed if seed is None else whole_number("seed", seed, 0, 2**128),
+        symbols=symbols,
+    )
+    one_of("criterion", criterion, ("aic", "bic"))
+    if threads is not None:
+        whole_number("threads", threads, 1)
+    if init is not None and not isinstance(init, HMM):
+        raise Error(f"init must be an HMM, not {type(init).__name__}")
+    if init is not None and n_states not in (None, init.n_states):
+        raise Error(f"init has {init.n_states} states, but n_states is {n_states}")
+    columns = None if features is None else names("features", features, len(features))
+    width = init.n_features if init else len(columns) if columns else None
+    if width is None and emission == "categorical":
+        width = 1
+    recordings = as_recordings(data, labels, width)
+
+    with Corpus(recordings, threads, executor) as corpus, _reporter(progress) as show:
+        trainer = Trainer(corpus, settings, show)
+        try:
+            if init is not None:
+                return trainer.from_model(init, columns)
+            return trainer.from_scratch(n_states, columns, criterion)
+        except KeyboardInterrupt:
+            raise Interrupted(trainer.best) from None
+
+
+def _reporter(
+    progress: bool | Callable[[Progress], None],
+) -> AbstractContextManager[Callable[[Progress], None]]:
+    if callable(progress):
+        return nullcontext(progress)
+    if not progress:
+        return nullcontext(lambda _: None)
+    from streamhmm.training.progress import reporter
+
+    return reporter()

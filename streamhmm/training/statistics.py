@@ -1,64 +1,110 @@
-"""The E-step, whose statistics add across sequences, and the M-step that consumes them."""
+"""The E-step. Its statistics add, across sequences, threads and machines."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm.chain import Arcs
-from streamhmm.checks import Floats, Integers
-from streamhmm.emissions.base import Emission, Rules, normalised, ratio
+from streamhmm.checks import Floats
+from streamhmm.emissions import Emission
 from streamhmm.errors import Error
 from streamhmm.model import HMM
 
+if TYPE_CHECKING:
+    from streamhmm.kernels.interface import Engine, Expectation
 
-@dataclass(frozen=True)
+Path = NDArray[np.int32]
+# Posteriors; best paths; the labels alone; or no statistics, only the unlabelled likelihood.
+Mode = Literal["baum-welch", "viterbi", "count", "score"]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One pass over the data, or over about `fraction` of it."""
+
+    model: HMM
+    mode: Mode
+    fraction: float = 1.0
+    anchor: Emission | None = None  # statistics are taken about its means, or the model's own
+
+    @cached_property
+    def engine(self) -> Engine:
+        model = self.model
+        if self.anchor is None:
+            return model.engine
+        scorer = model.emission.scorer(model.n_states, self.anchor)
+        return model.engine_with(model.engine.transitions, scorer)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Job, (self.model, self.mode, self.fraction, self.anchor)
+
+
+@dataclass(frozen=True, eq=False)
 class Statistics:
+    frames: int
     log_likelihood: float
+    objective: float  # the log-likelihood, or that of the best paths
     starts: Floats
-    arcs: Floats
+    arcs: Floats  # in the order of `model.arcs`
     ends: Floats
     emission: Floats
 
+    def __add__(self, other: Statistics) -> Statistics:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Statistics(*(mine + theirs for mine, theirs in pairs))
 
-def expect(
-    model: HMM,
-    anchor: Emission,
-    sequences: list[NDArray[Any]],
-    paths: list[Integers] | None = None,
-    likelihood_only: bool = False,
-) -> Statistics:
-    """Expected counts under `model`, or exact ones along `paths`."""
-    engine = model.engine
-    if anchor is not model.emission:
-        scorer = model.emission.scorer(model.n_states, anchor)
-        engine = model.engine_with(engine.transitions, scorer)
-    sums = model.kernels.Expectation(engine)
-    labels = [None] * len(sequences) if paths is None else [p.astype(np.int32) for p in paths]
+    def occupancy(self, model: HMM) -> Floats:
+        """The expected number of frames in each state."""
+        return self.ends + np.bincount(model.arcs.sources, self.arcs, model.n_states)
+
+
+class SequenceError(Exception):
+    """An `Error` in the sequence of this index."""
+
+    def __init__(self, index: int, error: Error) -> None:
+        self.index, self.error = index, error
+
+
+def expect(job: Job, sequences: list[NDArray[Any]], labels: list[Path | None]) -> Statistics:
+    sums = job.model.kernels.Expectation(job.engine)
     try:
-        sums.add(sequences, labels, likelihood_only)
+        if job.mode != "count":
+            clamps = [None] * len(labels) if job.mode == "score" else labels
+            sums.add(sequences, clamps, job.mode != "baum-welch")
     except Error as error:
-        error.args = (f"sequence {sums.failed}: {error}", *error.args[1:])
-        raise
-    return Statistics(sums.log_likelihood, *sums.totals())
+        raise SequenceError(sums.failed, error) from None
+    frames, likelihood = sum(map(len, sequences)), sums.log_likelihood
+    if job.mode in ("baum-welch", "score"):
+        return Statistics(frames, likelihood, likelihood, *sums.totals())
+    return Statistics(frames, likelihood, *_along_paths(job, sums, sequences, labels))
 
 
-def maximise(model: HMM, statistics: Statistics, anchor: Emission, rules: Rules) -> HMM:
-    n, (sources, targets, previous) = model.n_states, model.arcs
-    counts = statistics.arcs + rules.pseudocount
-    totals = np.bincount(sources, counts, n)
-    end = model.end
-    if end is not None:
-        endings = statistics.ends + rules.pseudocount * (end > 0)
-        totals = totals + endings
-        end = ratio(endings, totals, end)
-    arcs = Arcs(sources, targets, ratio(counts, totals[sources], previous))
-    return HMM(
-        normalised(statistics.starts, model.start, rules.pseudocount),
-        arcs.matrix(n, model.is_sparse),
-        model.emission.reestimate(statistics.emission, anchor, rules),
-        end,
-        model.states,
-        model.features,
-    )
+def _along_paths(
+    job: Job, sums: Expectation, sequences: list[NDArray[Any]], labels: list[Path | None]
+) -> tuple[float, Floats, Floats, Floats, Floats]:
+    """Counts along each best path, or along the labels where they are known."""
+    model, score = job.model, 0.0
+    starts, ends = np.zeros((2, model.n_states))
+    steps = [np.empty((2, 0), np.int32)]
+    for index, (x, path) in enumerate(zip(sequences, labels, strict=True)):
+        try:
+            if job.mode == "viterbi":
+                best, best_score = model.kernels.Sequence(job.engine, x).viterbi(path)
+                path, score = best.astype(np.int32), score + best_score
+            if path is None or not len(path):
+                continue
+            sums.add_path(x, path)
+        except Error as error:
+            raise SequenceError(index, error) from None
+        starts[path[0]] += path[0] >= 0
+        ends[path[-1]] += path[-1] >= 0
+        steps.append(np.stack([path[:-1], path[1:]]))
+    pairs = np.hstack(steps)
+    sources, targets = pairs[:, (pairs >= 0).all(axis=0)].astype(np.int64)
+    # Steps that the model has no arc for are left for the next pass, which names their frame.
+    arcs = np.bincount(model.arcs.find(sources, targets) + 1, minlength=len(model.arcs.sources) + 1)
+    return score, starts, arcs[1:].astype(float), ends, sums.totals()[3]

@@ -1,0 +1,124 @@
+"""All the training data, as shards that threads or a Dask cluster work through.
+
+How the data is cut, and the order in which results are added, depend on the data alone. So the
+model is the same at any thread count, and on any cluster.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from operator import add
+from typing import Any, Self, TypeVar
+
+from streamhmm.errors import Error
+from streamhmm.training.recordings import Recording, is_lazy
+from streamhmm.training.shard import Reading, Shard
+from streamhmm.training.statistics import Job, Statistics
+
+T = TypeVar("T")
+
+MAX_SHARDS = 256
+SHARD_FRAMES = 12_000  # at least, so that a shard's fixed cost is negligible
+MEMORY_BYTES = 256 << 20  # for all lazily loaded data
+
+
+class Corpus:
+    def __init__(self, recordings: list[Recording], threads: int | None, executor: Any) -> None:
+        if executor is not None and not hasattr(executor, "scheduler_info"):
+            raise Error(
+                f"executor must be a dask.distributed.Client, not {type(executor).__name__}"
+            )
+        groups = _grouped(recordings)
+        self.reading = Reading()
+        more = f" and {len(recordings) - 1} more" if len(recordings) > 1 else ""
+        self.description = f"{recordings[0].name}{more}"
+        self._cluster = executor
+        self._shards: list[Any] = [Shard(group, MEMORY_BYTES // len(groups)) for group in groups]
+        self._pool: ThreadPoolExecutor | None = None
+        if executor is not None:
+            # As a task's result, a shard stays on its worker, and is rebuilt if that one dies.
+            self._shards = executor.map(_resident, self._shards, pure=False)
+        elif (workers := min(threads or _cores(), len(groups))) > 1:
+            self._pool = ThreadPoolExecutor(workers)
+
+    def __len__(self) -> int:
+        return len(self._shards)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+        self._shards = []
+
+    def each(self, method: Callable[..., T], *arguments: Any) -> list[T]:
+        """`method(shard, reading, *arguments)` for every shard, in order."""
+        call = _Call(method, (self.reading, *arguments))
+        if self._cluster is not None:
+            futures = self._cluster.map(call, self._shards, pure=False)
+            results = self._cluster.gather(futures)
+        else:
+            results = (self._pool.map if self._pool else map)(call, self._shards)
+        return [_unwrapped(result) for result in results]
+
+    def statistics(self, jobs: list[Job]) -> list[Statistics]:
+        if self._pool:
+            for job in jobs:
+                _ = job.engine  # built once, not by every thread
+        by_shard = self.each(Shard.statistics, jobs)
+        return [reduce(add, parts) for parts in zip(*by_shard, strict=True)]
+
+
+class _Call:
+    """Bad data is returned, not raised: a worker would log it as a fault of its own."""
+
+    def __init__(self, method: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._method, self._arguments = method, arguments
+
+    def __call__(self, shard: Shard) -> Any:
+        try:
+            return self._method(shard, *self._arguments)
+        except Error as error:
+            return error
+
+
+def _unwrapped(result: T | Error) -> T:
+    if isinstance(result, Error):
+        raise result
+    return result
+
+
+def _resident(shard: Shard) -> Shard:
+    return shard
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _grouped(recordings: list[Recording]) -> list[list[Recording]]:
+    """Runs of recordings of about equal size. One that is not yet loaded counts as a full shard."""
+    sizes = [
+        SHARD_FRAMES if is_lazy(item.observations) else _length(item.observations)
+        for item in recordings
+    ]
+    total = sum(sizes)
+    # Counts that divide evenly among 2, 4 or 8 threads.
+    count = min(MAX_SHARDS, 1 << max(total // SHARD_FRAMES, 1).bit_length() - 1)
+    if all(is_lazy(item.observations) for item in recordings):
+        count = min(MAX_SHARDS, len(recordings))
+    groups: dict[int, list[Recording]] = {}
+    before = 0
+    for recording, size in zip(recordings, sizes, strict=True):
+        groups.setdefault((before + size // 2) * count // (total + 1), []).append(recording)
+        before += size
+    return list(groups.values())
+
+
+def _length(observations: Any) -> int:
+    try:
+        return len(observations)
+    except TypeError:
+        return 1

@@ -1,0 +1,73 @@
+"""Labels: which are unknown, which states they make, and each frame's state number."""
+
+from collections.abc import Collection, Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.errors import Error
+from streamhmm.frames import as_array, is_missing
+
+UNKNOWN = -1
+
+
+class Labels(NamedTuple):
+    """One sequence's labels: its distinct values, and each frame's index among them."""
+
+    values: list[Any]  # None stands for unknown
+    indexes: NDArray[np.int32]
+
+    def states(self, numbers: Mapping[Any, int]) -> NDArray[np.int32]:
+        for value in self.values:
+            if value is not None and value not in numbers:
+                raise Error(f"the label {value!r} is not a state of the model")
+        table = [UNKNOWN if value is None else numbers[value] for value in self.values]
+        return np.array(table, np.int32)[self.indexes]
+
+
+def read_labels(given: Any, frames: int) -> Labels:
+    array = as_array(given)
+    if array.shape not in ((frames,), (frames, 1)):
+        raise Error(f"there are {frames} frames, but the labels have shape {array.shape}")
+    if array.dtype.kind == "O":
+        places: dict[Any, int] = {}
+        indexes: Any = [places.setdefault(_plain(value), len(places)) for value in array.flat]
+        values = list(places)
+    else:
+        distinct, indexes = np.unique(array.ravel(), return_inverse=True)
+        values = list(map(_plain, distinct.tolist()))
+    return Labels(values, np.asarray(indexes, np.int32))
+
+
+def _plain(value: Any) -> Any:
+    if is_missing(value) or value in ("", UNKNOWN):
+        return None
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return int(float(value)) if float(value).is_integer() else float(value)
+    return value if isinstance(value, bool) else str(value)
+
+
+def name_states(labels: Collection[Any], n_states: int | None) -> tuple[str, ...] | None:
+    """The names that labels give a fresh model; None where they are state numbers."""
+    if n_states is not None and all(
+        type(label) is int and 0 <= label < n_states for label in labels
+    ):
+        return None
+    ordered = sorted(labels, key=lambda label: (isinstance(label, str), label))
+    names = list(dict.fromkeys(map(str, ordered)))
+    if not names:
+        raise Error("every label is unknown")
+    if n_states is not None and n_states < len(names):
+        raise Error(f"the labels name {len(names)} states, but n_states is {n_states}")
+    spare = (f"unlabelled {k}" for k in range(1, (n_states or 0) - len(names) + 1))
+    return (*names, *spare)
+
+
+def state_numbers(labels: Collection[Any], names: tuple[str, ...]) -> dict[Any, int]:
+    """Each label's state: by name if it is one, else by number."""
+    places = {name: place for place, name in enumerate(names)}
+    numbered = {label: label for label in labels if type(label) is int and 0 <= label < len(names)}
+    by_name = {label: places[str(label)] for label in labels if str(label) in places}
+    return numbered if len(by_name) < len(numbered) == len(labels) else by_name

@@ -1,0 +1,77 @@
+"""A first look at the data: its shape, how to read it, and its scales."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import repeat
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from streamhmm.checks import Floats
+from streamhmm.emissions import Emission
+from streamhmm.errors import Error
+from streamhmm.model import HMM
+from streamhmm.training.corpus import Corpus
+from streamhmm.training.settings import Settings
+from streamhmm.training.shard import Reading, Shard
+from streamhmm.training.starts import connected, flat_emission
+from streamhmm.training.survey import Outline, Sketch
+
+# Variances stop at the square of this share of a column's small steps.
+FLOOR_SHARE = 0.01
+
+
+def outline_data(corpus: Corpus, width: int | None, features: tuple[str, ...] | None) -> Outline:
+    """Also fixes the columns that every sequence must have."""
+    corpus.reading = Reading(width or (len(features) if features else None), features)
+    outline = reduce(add, corpus.each(Shard.outline, []))
+    if not outline.frames:
+        raise Error(f"{corpus.description}: there are no frames to train on")
+    corpus.reading = Reading(outline.width, outline.features)
+    return outline
+
+
+@dataclass(frozen=True)
+class Scales:
+    sketch: Sketch
+    floors: Floats
+
+
+def measure(corpus: Corpus, clusters: int) -> Scales:
+    each = corpus.each(Shard.sketch, max(1, clusters // len(corpus)), len(corpus))
+    sketch = reduce(add, (part for parts in each for part in parts))
+    return Scales(sketch, (FLOOR_SHARE * sketch.small_steps()) ** 2)
+
+
+def read_as(
+    corpus: Corpus, settings: Settings, outline: Outline
+) -> tuple[list[str], dict[int, Any]]:
+    """Each column's family and symbols. Shards can encode their data from here on."""
+    families = settings.families(outline.width)
+    columns = [column for column, family in enumerate(families) if family == "categorical"]
+    if settings.symbols is None:
+        seen = reduce(add, corpus.each(Shard.outline, columns)).symbols if columns else {}
+        symbols = {column: _sorted_symbols(seen[column], column) for column in columns}
+    elif columns:
+        symbols = dict(zip(columns, repeat(list(settings.symbols))))
+    else:
+        raise Error("symbols are for a categorical emission")
+    if not all(symbols.values()):
+        raise Error("a categorical column has no symbols")
+    ones = np.ones(outline.width)
+    model = one_state(flat_emission(families, symbols, ones, ones, None), outline)
+    corpus.reading = replace(corpus.reading, model=model)
+    return families, symbols
+
+
+def one_state(emission: Emission, outline: Outline) -> HMM:
+    """Given scores have a state for each column, all alike in this model."""
+    n = emission.n_states or outline.width
+    return connected(emission, n, 0.0).replace(features=outline.features)
+
+
+def _sorted_symbols(seen: frozenset[Any], column: int) -> list[Any]:
+    if len({isinstance(symbol, str) for symbol in seen}) > 1:
+        raise Error(f"column {column} mixes text and numbers as symbols")
+    return sorted(seen)

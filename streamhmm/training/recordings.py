@@ -1,0 +1,97 @@
+"""The forms that training data may take, and how each is loaded."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from streamhmm.errors import Error
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One sequence. `name` is used in errors, and `features` names its columns."""
+
+    observations: Any
+    labels: Any = None
+    name: str | None = None
+    features: Sequence[str] | None = None
+
+
+def is_lazy(observations: object) -> bool:
+    return isinstance(observations, str | os.PathLike) or callable(observations)
+
+
+def as_recordings(data: Any, labels: Any, width: int | None) -> list[Recording]:
+    """One named Recording for each item of `data`. Paths and callables are not yet loaded."""
+    if _is_one_sequence(data, width):
+        is_listed = isinstance(labels, list | tuple) and len(labels) == 1 and np.ndim(labels[0])
+        data, labels = [data], labels if is_listed or labels is None else [labels]
+    if labels is None:
+        labels = [None] * len(data)
+    if len(labels) != len(data):
+        raise Error(f"there are {len(data)} sequences, but labels for {len(labels)}")
+    recordings = []
+    for index, (item, own_labels) in enumerate(zip(data, labels, strict=True)):
+        given = item if isinstance(item, Recording) else Recording(item)
+        is_path = isinstance(given.observations, str | os.PathLike)
+        name = given.name or (os.fspath(given.observations) if is_path else f"sequence {index}")
+        own_labels = given.labels if own_labels is None else own_labels
+        recordings.append(Recording(given.observations, own_labels, name, given.features))
+    return recordings
+
+
+def _is_one_sequence(data: Any, width: int | None) -> bool:
+    if isinstance(data, np.ndarray):
+        return data.ndim != 3
+    if not isinstance(data, list | tuple) or not data:
+        return True
+    first = data[0]
+    if isinstance(first, str):
+        return not first.endswith(".npy")
+    if not isinstance(first, list | tuple):
+        return not (isinstance(first, Recording) or is_lazy(first) or np.ndim(first))
+    # Lists of equally many scalars could be the rows of a table.
+    if not first or np.ndim(first[0]) or any(np.size(row) != len(first) for row in data):
+        return False
+    if width is None and len(data) > len(first) > 1:
+        raise Error(
+            f"{len(data)} lists of {len(first)} values could be frames or sequences: "
+            "pass one array for one sequence, or a list of arrays for several"
+        )
+    return len(first) == width != 1
+
+
+def loaded(recording: Recording) -> list[Recording]:
+    """The sequences that a recording stands for, with their observations in hand."""
+    source = recording.observations
+    if isinstance(source, str | os.PathLike):
+        try:
+            table = np.lib.format.open_memmap(source, mode="r")
+        except (OSError, ValueError) as error:
+            raise Error(f"{recording.name}: cannot be read as a .npy array: {error}") from None
+        return [replace(recording, observations=table)]
+    if not callable(source):
+        return [recording]
+    result = source()
+    if isinstance(result, Recording):
+        result = [result]
+    if not (isinstance(result, list) and all(isinstance(item, Recording) for item in result)):
+        result = [Recording(result)]
+    return [
+        Recording(
+            item.observations,
+            recording.labels if item.labels is None else item.labels,
+            item.name or recording.name,
+            item.features or recording.features,
+        )
+        for item in result
+    ]
+
+
+def named(error: Error, recording: Recording) -> Error:
+    """`error`, with the recording's name in front."""
+    error.args = (f"{recording.name}: {error}", *error.args[1:])
+    return error
