@@ -17,10 +17,13 @@ from streamhmm.training.survey import Sketch
 DEFAULT_RESTARTS = 8
 STAYING = (0.9, 0.99, 0.5, 0.999, 0.0)
 RESTART_ITERATIONS = 4
-SPLIT_ITERATIONS = 3
-MERGED_ITERATIONS = 5
+SPLIT_ITERATIONS = 6
+MERGED_ITERATIONS = 8
 SURVIVORS = 2
-MAX_ROUNDS = 8
+# Rounds of split-and-merge: more states have more optima, and more frames tell more of them apart.
+ROUNDS_A_STATE = 2
+FRAMES_A_ROUND = 2500
+FEWEST_ROUNDS, MAX_ROUNDS = 3, 20
 # Merging weighs every pair of 2N states.
 MAX_REGROUPED_STATES = 48
 MOST_STEPS = 2 * RESTART_ITERATIONS + MAX_ROUNDS * MERGED_ITERATIONS
@@ -47,10 +50,14 @@ class Search:
         for keep in (max(restarts // 2, SURVIVORS), SURVIVORS):
             runs = self._ranked(self._advanced(runs, RESTART_ITERATIONS))[:keep]
         if self.n <= MAX_REGROUPED_STATES and self.flat.n_states is not None:
-            for _ in range(MAX_ROUNDS):
+            for _ in range(self._rounds()):
                 offspring = self._advanced(self._regrouped(runs), MERGED_ITERATIONS, runs)
                 runs = [self._ranked(list(pair))[0] for pair in zip(runs, offspring, strict=True)]
         return self._ranked(runs)[0].model
+
+    def _rounds(self) -> int:
+        wanted = min(ROUNDS_A_STATE * self.n, round(self.sketch.sizes.sum() / FRAMES_A_ROUND))
+        return int(np.clip(wanted, FEWEST_ROUNDS, MAX_ROUNDS))
 
     def _advanced(
         self, runs: list[Run], iterations: int, others: list[Run] | None = None
