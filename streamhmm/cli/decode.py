@@ -64,17 +64,23 @@ def decode(
       tail -n +1 -f sensor.log | streamhmm decode office.json - --lag 0
     """
     from streamhmm.io.decoded import DecodedWriter
+    from streamhmm.io.kinds import is_symbolic, kinds_of
     from streamhmm.io.tables import open_table
 
     if offline and (lag is not None or eager or legal):
         raise sh.Error("--lag, --eager and --legal are for streaming; leave them or --offline out")
     options = ReadOptions(missing, separator, decimal, header_line, encoding)
     model = sh.load(model_file)
-    symbols = getattr(model.emission, "symbols", None)
+    kinds = kinds_of(model.emission, model.n_states)
+    symbolic = [is_symbolic(kind) for kind in kinds]
     lag = DEFAULT_LAG if lag is None else lag
     decoder = None if offline else sh.Decoder(model, lag, smooth=smooth, eager=eager, legal=legal)
-    with open_table(file, options, symbolic=symbols is not None) as table:
-        batches = table.frames(model.n_features, model.features, symbols, columns)
+    with open_table(file, options, all(symbolic)) as table:
+        names = model.features
+        if isinstance(model.emission, sh.Scores) and table.columns.has_all(model.state_names):
+            names = names or model.state_names
+        chosen = table.columns.for_model(len(kinds), names, any(symbolic), columns)
+        batches = table.batches(chosen, kinds)
         writer = DecodedWriter(sys.stdout.buffer, model.state_names, table.time_names, smooth)
         if decoder is None:
             _decode_offline(model, list(batches), writer, table.source)

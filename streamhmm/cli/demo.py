@@ -16,7 +16,6 @@ from typer import Option
 import streamhmm as sh
 
 TRAINING_FRAMES = 5000
-STARTS = 4  # Baum-Welch finds only a local optimum
 CHUNK_FRAMES = 15
 CHUNKS = 20
 LAG = 8
@@ -38,11 +37,10 @@ def demo(
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # stop the server too
     pump = _pump()
     readings, _ = pump.sample(TRAINING_FRAMES, seed=1)
-    fits = (sh.fit(readings, pump.n_states, seed=i, features=pump.features) for i in range(STARTS))
-    result = max(fits, key=lambda fit: fit.log_likelihood)
+    result = sh.fit(readings, pump.n_states, features=pump.features)
     print(
         f"1. Learned {pump.n_states} states from {TRAINING_FRAMES:,} unlabelled readings of a "
-        f"simulated pump, keeping the best of {STARTS} starts."
+        "simulated pump."
     )
     with tempfile.TemporaryDirectory(prefix="streamhmm-demo-") as folder:
         path = Path(folder, "pump.json")
@@ -50,7 +48,7 @@ def demo(
         with _server(path) as address:
             print(f"2. Started `streamhmm serve` at {address}.")
             print("3. A client streams new readings, and a subscriber receives these posteriors:\n")
-            _stream(address, pump, _name_states(result.model, pump), pause)
+            _stream(address, pump, pause)
     print("The server has stopped. Next: streamhmm train --help")
 
 
@@ -64,13 +62,6 @@ def _pump() -> "sh.HMM":
         states=["idle", "running", "straining"],
         features=["vibration", "current"],
     )
-
-
-def _name_states(learned: "sh.HMM", pump: "sh.HMM") -> list[str]:
-    """Learned states come unnamed and in any order; the pump's are in order of vibration."""
-    assert isinstance(learned.emission, sh.Gaussian)
-    ranks = learned.emission.means[:, 0].argsort().argsort()
-    return [pump.state_names[rank] for rank in ranks]
 
 
 @contextmanager
@@ -90,8 +81,9 @@ def _server(model: Path) -> Iterator[str]:
             process.terminate()
 
 
-def _stream(address: str, pump: "sh.HMM", names: list[str], pause: float) -> None:
+def _stream(address: str, pump: "sh.HMM", pause: float) -> None:
     readings, states = pump.sample(CHUNKS * CHUNK_FRAMES, seed=2)
+    names = pump.state_names  # a fresh fit orders its states by vibration, as the pump does
     truth = [pump.state_names[state] for state in states]
     path: list[int] = []
     print("frame  " + "".join(f"{name:<{BAR_WIDTH + 7}}" for name in pump.state_names) + "truth")
@@ -102,8 +94,7 @@ def _stream(address: str, pump: "sh.HMM", names: list[str], pause: float) -> Non
             update = next(updates)
             path.extend(update.path)
             frame = update.offset + len(update.filtered) - 1
-            belief = dict(zip(names, update.filtered[-1], strict=True))
-            bars = "".join(_bar(belief[name]) for name in pump.state_names)
+            bars = "".join(map(_bar, update.filtered[-1]))
             print(f"{frame:>5}  {bars}{truth[frame]}", flush=True)
             time.sleep(pause)
         stream.finish()

@@ -1,15 +1,20 @@
 """`streamhmm train`: fit a model to tables."""
 
+import re
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Exit, Option
 
-import streamhmm as sh
+from streamhmm.cli.holdout import split_files
 from streamhmm.cli.options import Columns, Decimal, Encoding, HeaderLine, Missing, Separator
-from streamhmm.cli.terminal import say
+from streamhmm.cli.report import Report
+from streamhmm.errors import Error
 from streamhmm.io.options import ReadOptions
-from streamhmm.io.text import listed
+
+FAMILIES = ("gaussian", "mixture", "student-t", "poisson", "categorical", "scores")
+MAX_STATE_COUNTS = 100
 
 
 def train(
@@ -20,22 +25,54 @@ def train(
         Path, Option("--output", "-o", metavar="MODEL", help="Where to write the model.")
     ],
     states: Annotated[
-        int | None, Option(metavar="N", min=1, help="Learn this many states by Baum-Welch.")
+        str | None, Option(metavar="N", help="Learn this many states, or the best of 2-6 or 2,4.")
     ] = None,
     labels: Annotated[
-        str | None, Option(metavar="COLUMN", help="Count from the states in this column.")
+        str | None, Option(metavar="COLUMN", help="The known states; an empty cell is unknown.")
     ] = None,
     init: Annotated[
-        Path | None, Option(metavar="MODEL", help="Continue Baum-Welch from this model.")
+        Path | None, Option(metavar="MODEL", help="Continue from this model, keeping its states.")
+    ] = None,
+    holdout: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FILE...", help="Publish only if no worse than --init on these; else exit 3."
+        ),
     ] = None,
     columns: Columns = None,
     emission: Annotated[
-        str | None, Option(metavar="KIND", help="gaussian (the default) or categorical.")
+        str | None,
+        Option(
+            metavar="KIND",
+            help=f"{', '.join(FAMILIES)}; or A,B with one for each column.  [default: gaussian]",
+        ),
+    ] = None,
+    components: Annotated[
+        int | None, Option(metavar="K", min=1, help="Gaussians in each state of a mixture.")
     ] = None,
     covariance: Annotated[
-        str | None, Option(metavar="KIND", help="diag (the default) or full.")
+        str | None, Option(metavar="KIND", help="diag (the default), full, tied or spherical.")
     ] = None,
-    seed: Annotated[int | None, Option(metavar="N", min=0, help="Seeds the first guess.")] = None,
+    method: Annotated[
+        str | None, Option(metavar="NAME", help="baum-welch (the default) or viterbi.")
+    ] = None,
+    topology: Annotated[
+        str | None, Option(metavar="NAME", help="full (the default) or left-right.")
+    ] = None,
+    end: Annotated[bool, Option("--end", help="Learn where sequences end too.")] = False,
+    fixed: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Parameters to keep: start, transitions, emission, means..."),
+    ] = None,
+    criterion: Annotated[
+        str | None, Option(metavar="NAME", help="Chooses among --states: bic (the default) or aic.")
+    ] = None,
+    restarts: Annotated[
+        int | None, Option(metavar="N", min=1, help="How many starting points to try.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", min=0, help="Seeds the starting points.")
+    ] = None,
     max_iter: Annotated[
         int | None, Option("--max-iter", "--iterations", metavar="N", help="The most iterations.")
     ] = None,
@@ -46,69 +83,108 @@ def train(
     pseudocount: Annotated[
         float | None, Option(metavar="X", help="Added to counts, so that nothing is ruled out.")
     ] = None,
+    threads: Annotated[
+        int | None, Option(metavar="N", min=1, help="How many threads share the work.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Read and train on this Dask cluster's workers.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Report on stdout as one JSON object.")] = False,
     missing: Missing = None,
     separator: Separator = None,
     decimal: Decimal = None,
     header_line: HeaderLine = None,
     encoding: Encoding = "utf-8",
 ) -> None:
-    """Fit a model to tables. Give one of --states, --labels and --init.
+    """Fit a model to tables. Give --states, --labels or --init.
 
     \b
     Examples:
-      streamhmm train monday.csv tuesday.csv --states 3 -o room.json
+      streamhmm train monday.csv tuesday.csv --states 2-6 -o room.json
       streamhmm train office.csv --columns Light,CO2 --labels Occupancy -o office.json
       streamhmm train rolls.txt --emission categorical --states 2 -o dice.json
+      streamhmm train may/*.csv --init room.json --holdout june/*.csv -o room.json
     """
-    from streamhmm.io.sequences import read_sequences
+    from streamhmm.cli.job import Job
 
-    if [states, labels, init].count(None) != 2:
-        raise sh.Error("give exactly one of --states N, --labels COLUMN and --init MODEL")
-    if init and (emission or covariance):
-        raise sh.Error("--init keeps that model's kind; leave out --emission and --covariance")
-    _check_output(output, files)
-    start = sh.load(init) if init else None
-    sequences = read_sequences(
-        files,
-        ReadOptions(missing, separator, decimal, header_line, encoding),
-        columns=columns,
-        labels=labels,
-        symbolic=emission == "categorical",
-        model=start,
-    )
+    files, held_out = split_files(files, holdout or [], sys.argv)
+    counts = [] if states is None else state_counts(states)
+    families = _names(emission or "gaussian")
     settings: dict[str, Any] = {
-        "init": start,
-        "labels": sequences.labels or None,
-        "features": sequences.features,
-        "emission": emission,
+        "components": components,
         "covariance": covariance,
+        "method": method,
+        "topology": topology,
+        "end": end or None,
+        "fixed": _names(",".join(fixed)) if fixed else None,
+        "criterion": criterion,
+        "restarts": restarts,
         "seed": seed,
         "max_iter": max_iter,
         "tol": tol,
         "pseudocount": pseudocount,
+        "threads": threads,
     }
     given = {name: value for name, value in settings.items() if value is not None}
-    result = sh.fit(sequences.data, states, **given)
-    result.model.save(output)
+    report = Report()
+    try:
+        if not (counts or init or labels is not None):
+            raise Error("give --states N, --labels COLUMN or --init MODEL")
+        if held_out and not init:
+            raise Error("--holdout needs --init MODEL, the model to compare with")
+        if init:
+            _check_init(settings | {"states": states, "emission": emission})
+        _check_families(families, components)
+        status = Job(
+            files=files,
+            held_out=held_out,
+            output=output,
+            init=init,
+            options=ReadOptions(missing, separator, decimal, header_line, encoding),
+            columns=columns,
+            labels=labels,
+            families=families,
+            counts=counts,
+            scheduler=scheduler,
+            settings=given,
+            report=report,
+        ).run()
+    except Exception as error:
+        report.error = str(error)
+        raise
+    finally:
+        if as_json:
+            report.print_json()
+    raise Exit(status)
 
-    frames = sum(map(len, sequences.data))
-    features = f" of {listed(sequences.features)}" if sequences.features else ""
-    say(f"Trained {result.model.n_states} states on {frames:,} frames{features}.")
-    if labels is None:
-        outcome = "Converged" if result.converged else "Stopped, not converged (see --max-iter),"
-        say(f"{outcome} after {len(result.history)} iterations.")
-    say(f"Log-likelihood {result.log_likelihood:.6g}. Wrote {output}.")
+
+def state_counts(text: str) -> list[int]:
+    """The numbers that "3", "2-6" or "2,4,8-10" stands for."""
+    counts: set[int] = set()
+    for piece in _names(text):
+        match = re.fullmatch(r"([0-9]{1,9})(?: *- *([0-9]{1,9}))?", piece)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not span or span[0] < 1:
+            raise BadParameter(f"{text!r} is not like 3, 2-6 or 2,4", param_hint="--states")
+        counts.update(span[: MAX_STATE_COUNTS + 1])
+        if len(counts) > MAX_STATE_COUNTS:
+            raise BadParameter(f"try at most {MAX_STATE_COUNTS} counts", param_hint="--states")
+    return sorted(counts)
 
 
-def _check_output(output: Path, files: list[str]) -> None:
-    """Fail before training, and never replace data: `-o *.csv` is an easy slip."""
-    if not output.parent.is_dir():
-        raise sh.Error(f"cannot write {output}: there is no folder {output.parent}")
-    if output.is_dir():
-        raise sh.Error(f"{output} is a folder; give -o the name of a file")
-    if not output.is_file():
-        return
-    with output.open("rb") as existing:
-        holds_other_data = existing.read(64).lstrip()[:1] not in (b"", b"{")
-    if holds_other_data or any(file != "-" and output.samefile(file) for file in files):
-        raise sh.Error(f"{output} exists and is not a model; give -o another name")
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _check_init(settings: dict[str, Any]) -> None:
+    for name in ("states", "emission", "components", "topology", "end", "restarts"):
+        if settings[name] is not None:
+            raise Error(f"--init keeps that model's states and form; leave out --{name}")
+
+
+def _check_families(families: list[str], components: int | None) -> None:
+    for family in families:
+        if family not in FAMILIES:
+            raise Error(f"--emission is one of {', '.join(FAMILIES)}, not {family!r}")
+    if components is not None and "mixture" not in families:
+        raise Error("--components is for --emission mixture")

@@ -1,6 +1,6 @@
 """Columns of text cells as numbers, symbols or labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamhmm.io.columns import Columns, Role
+from streamhmm.io.kinds import ColumnKind, Kind, Symbols
 from streamhmm.io.layout import Layout
 from streamhmm.io.lines import BadLine
 from streamhmm.io.options import ReadOptions
 from streamhmm.io.rows import Rows
 from streamhmm.io.spelling import (
     GROUPED_NUMBER,
+    MINUS_INFINITY,
     MISSING_MARKS,
     PLAIN_NUMBER,
     evident_decimal_mark,
@@ -62,16 +64,32 @@ class CellReader:
             if totals.true_count:
                 self._refuse(rows, column, np.asarray(totals), "is no frame; remove the row")
 
-    def numbers(self, rows: Rows, column: int) -> NDArray[np.float64]:
+    def read(self, rows: Rows, column: int, kind: ColumnKind) -> NDArray[Any]:
+        if not isinstance(kind, Kind):
+            return self.symbols(rows, column, kind)
+        if kind is Kind.WORD:
+            return self.words(rows, column)
+        values = self.numbers(rows, column, minus_infinity=kind is Kind.SCORE)
+        if kind is Kind.COUNT:
+            self._refuse(rows, column, (values < 0) | (values % 1 > 0), "is not a count")
+        return values
+
+    def numbers(self, rows: Rows, column: int, minus_infinity: bool = False) -> NDArray[np.float64]:
         """NaN for a missing value. Each number is the float nearest to what is written."""
-        parsed = None
+        parsed, ruled_out = None, None
         if self._decimal == ".":
             with suppress(pa.ArrowInvalid):
                 parsed = rows.cells.column(column).cast(pa.float64())
         if parsed is None or not np.isfinite(np.from_dlpack(parsed)).all():
-            parsed = self._untidy_numbers(rows, column)
+            cells = self.text(rows, column)
+            if minus_infinity:
+                ruled_out = _matches(cells, MINUS_INFINITY)
+                cells = pc.if_else(ruled_out, "", cells)
+            parsed = self._untidy_numbers(rows, column, cells)
         values = np.asarray(np.from_dlpack(parsed), np.float64)
         self._refuse(rows, column, np.isinf(values), "is too large a number")
+        if ruled_out is not None:
+            values = np.where(ruled_out.to_numpy(zero_copy_only=False), -np.inf, values)
         if self._sentinel_values:
             return np.where(np.isin(values, self._sentinel_values), np.nan, values)
         return values
@@ -83,15 +101,15 @@ class CellReader:
         words = [None if not word or word in self._sentinels else word for word in distinct]
         return np.array(words, dtype=object)[np.from_dlpack(encoded.indices).astype(np.intp)]
 
-    def labels(self, rows: Rows, column: int) -> NDArray[np.object_]:
+    def labels(
+        self, rows: Rows, column: int, meanings: Mapping[str | None, Any], problem: str
+    ) -> NDArray[np.object_]:
+        """What each cell stands for. `problem` describes a word that has no meaning."""
         words = self.words(rows, column)
-        absent = np.array([word is None for word in words])
-        self._refuse(rows, column, absent, "is no label; with --labels every row needs one")
-        return words
+        self._refuse(rows, column, np.array([word not in meanings for word in words]), problem)
+        return np.array([meanings[word] for word in words], dtype=object)
 
-    def symbols(
-        self, rows: Rows, column: int, known: Sequence[int] | Sequence[str]
-    ) -> NDArray[Any]:
+    def symbols(self, rows: Rows, column: int, known: Symbols) -> NDArray[Any]:
         values: NDArray[Any]
         if isinstance(known[0], str):
             values, allowed = self.words(rows, column), {None, *known}
@@ -108,8 +126,7 @@ class CellReader:
             self._refuse(rows, column, unknown, problem)
         return values
 
-    def _untidy_numbers(self, rows: Rows, column: int) -> pa.Array:
-        cells = self.text(rows, column)
+    def _untidy_numbers(self, rows: Rows, column: int, cells: pa.Array) -> pa.Array:
         marks = pa.array([*MISSING_MARKS, *map(str.lower, self._sentinels)])
         missing = pc.is_in(pc.utf8_lower(cells), marks)
         cells = pc.replace_substring(pc.if_else(missing, "0", cells), "\N{MINUS SIGN}", "-")

@@ -85,6 +85,9 @@ class Columns:
     def label(self, index: int) -> str:
         return quoted(self.names[index]) if self.named else str(index + 1)
 
+    def has_all(self, names: Sequence[str]) -> bool:
+        return all(_key(name) in self._by_key for name in names)
+
     def find(self, name: str) -> int:
         alike = self._by_key.get(_key(name), [])
         matches = [index for index in alike if self.names[index] == name.strip()] or alike

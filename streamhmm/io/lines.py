@@ -3,7 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamhmm.errors import Error
 
@@ -18,6 +18,10 @@ class BadLine(Error):
         where = f"{source}, line {line}" + (f", column {column}" if column else "")
         super().__init__(f"{where}: {problem}")
         self.line = line
+        self._arguments = (source, line, problem, column)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments  # it travels from a cluster's workers
 
 
 class Block(NamedTuple):

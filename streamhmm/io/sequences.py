@@ -1,18 +1,22 @@
-"""Whole tables as sequences to train on."""
+"""Tables as sequences to train on.
+
+Which columns count, and whether words are numbers, depends on all the files together. So each is
+first surveyed where it lies, and the surveys settle one plan by which `fit` then loads them.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamhmm.errors import Error
+from streamhmm.io.kinds import ColumnKind, Kind, Symbols, kind_of_family, kinds_of
+from streamhmm.io.loader import Loader, Plan, Source, Survey
 from streamhmm.io.options import ReadOptions
 from streamhmm.io.spelling import is_missing
-from streamhmm.io.tables import Table, open_table
 from streamhmm.io.text import listed, notice, quoted
 
 if TYPE_CHECKING:
@@ -22,109 +26,110 @@ if TYPE_CHECKING:
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,14})(?:[.,]00?)?")
 _COMMON_SENTINELS = (-200, -999, -9999, -99999)
 
-
-@dataclass
-class Sequences:
-    data: list[NDArray[Any]] = field(default_factory=list)
-    labels: list[NDArray[Any]] = field(default_factory=list)
-    features: list[str] | None = None  # None for tables without a header
+# Like `map`, but it may run the calls on a cluster's workers.
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
-def read_sequences(
+def table_loaders(
     paths: Sequence[str | Path],
     options: ReadOptions,
     *,
     columns: str | None = None,
     labels: str | None = None,
-    symbolic: bool = False,
+    families: Sequence[str] = ("gaussian",),
+    n_states: int | None = None,
     model: "HMM | None" = None,
-) -> Sequences:
-    """Read one sequence a file. The model, or else the first file, sets the features."""
-    result = Sequences()
-    symbols = getattr(model.emission, "symbols", None) if model else None
-    symbolic = symbols is not None if model else symbolic
-    width, names = (model.n_features, model.features) if model else (0, None)
-    for path in paths:
-        with open_table(path, options, symbolic) as table:
-            label = None if labels is None else table.columns.pick(labels)
-            if width:
-                chosen = table.columns.for_model(width, names, symbolic, columns, label)
-            else:
-                chosen = _choose_features(table, columns, label, symbolic)
-            if label in chosen:
-                raise Error(f"{table.source}: the --labels column cannot be a feature too")
-            if names is None and table.columns.named:
-                names = tuple(table.columns.names[index] for index in chosen)
-            width = len(chosen)
-            data, states = [], []
-            for rows in table.rows():
-                if symbolic and symbols is None:
-                    data.append(table.cells.words(rows, chosen[0]))
-                else:
-                    data.append(table.observations(rows, chosen, symbols))
-                if label is not None:
-                    states.append(table.cells.labels(rows, label))
-            if not data:
-                raise Error(f"{table.source} has no rows of data")
-            result.data.append(np.concatenate(data))
-            if symbolic:
-                table.check_header(chosen[0], symbols or set(result.data[-1]))
-            result.labels += [np.concatenate(states)] if states else []
-    result.features = list(names) if names else None
-    result.labels = _as_whole_numbers(result.labels, labels=True)
-    if symbolic and symbols is None:
-        result.data = _as_whole_numbers(result.data, labels=False)
-    elif not symbolic:
-        _check_values(result, may_drop=columns is None and model is None)
-    return result
+    mapper: Mapper = map,
+) -> list[Loader]:
+    """One loader a file. The model, or else the first file, sets the features."""
+    sources = [Source.of(path) for path in paths]
+    plan = Plan(options, tuple(map(kind_of_family, families)), columns, labels)
+    if model:
+        kinds = tuple(kinds_of(model.emission, model.n_states))
+        plan = replace(plan, kinds=kinds, width=len(kinds), features=model.features)
+
+    surveys = _survey(sources[:1], plan, mapper)
+    width = len(surveys[0].lowest)
+    kinds = plan.kinds * (width // len(plan.kinds))
+    plan = replace(plan, kinds=kinds, width=width, features=plan.features or surveys[0].features)
+    surveys += _survey(sources[1:], plan, mapper)
+    if plan.features is None and (named := [s.features for s in surveys if s.features]):
+        plan = replace(plan, features=named[0])
+        surveys[1:] = _survey(sources[1:], plan, mapper)
+    for survey in surveys:
+        for message in survey.notices:
+            notice(message)
+
+    where = sources[0].name + (" and the other files" if sources[1:] else "")
+    plan = replace(plan, kinds=tuple(_settled_kinds(plan, surveys)))
+    may_drop = columns is None and model is None and len(families) == 1
+    plan = _check_values(plan, surveys, may_drop, where)
+    if labels is not None:
+        words = set().union(*(survey.labels for survey in surveys))
+        plan = _settle_labels(plan, words, n_states, model, where)
+    return [Loader(source, plan) for source in sources]
 
 
-def _choose_features(
-    table: Table, choices: str | None, label: int | None, symbolic: bool
-) -> list[int]:
-    columns = table.columns
-    chosen = columns.defaults(symbolic, label) if choices is None else columns.pick_all(choices)
-    if choices is None:
-        left_out = [
-            f"{columns.label(index)} ({role})"
-            for index, role in enumerate(columns.roles)
-            if index != label and index not in chosen
-        ]
-        if not chosen:
-            found = ", ".join(left_out) or "the labels"
-            raise Error(
-                f"{table.source} has no column of features, only {found}; choose with --columns, "
-                "or train on words with --emission categorical"
-            )
-        if left_out:
-            notice(f"{table.source}: leaving out {', '.join(left_out)}; --columns overrides this")
-    names = [columns.names[index] for index in chosen]
-    if symbolic and len(chosen) > 1:
-        raise Error(f"symbols come from one column; choose among {listed(names)} with --columns")
-    return columns.find_all(names) if choices is None else chosen
+def _survey(sources: Sequence[Source], plan: Plan, mapper: Mapper) -> list[Survey]:
+    return list(mapper(Loader.survey, [Loader(source, plan) for source in sources]))
 
 
-def _as_whole_numbers(sequences: list[NDArray[Any]], labels: bool) -> list[NDArray[Any]]:
-    """Words that are all whole numbers become numbers, so that 10 sorts after 9."""
-    numbers: dict[str | None, float] = {}
-    for word in set().union(*sequences):
-        if word is None or is_missing(word):
-            numbers[word] = np.nan
-        elif match := _WHOLE_NUMBER.fullmatch(word):
-            numbers[word] = int(match[1])
+def _whole_numbers(words: set[str]) -> dict[str, int | None] | None:
+    """Each word as a number, or None for "NA" and the like, if no word is anything else."""
+    matches = {word: _WHOLE_NUMBER.fullmatch(word) for word in words}
+    if any(matches.values()) and all(match or is_missing(w) for w, match in matches.items()):
+        return {word: int(match[1]) if match else None for word, match in matches.items()}
+    return None
+
+
+def _symbols(words: set[str]) -> Symbols:
+    if numbers := _whole_numbers(words):
+        return tuple(sorted({number for number in numbers.values() if number is not None}))
+    return tuple(sorted(words))
+
+
+def _settled_kinds(plan: Plan, surveys: list[Survey]) -> Iterable[ColumnKind]:
+    for index, kind in enumerate(plan.kinds):
+        if kind is Kind.WORD:
+            yield _symbols(set().union(*(survey.words[index] for survey in surveys)))
         else:
-            return sequences
-    gaps = sorted(word or "" for word, number in numbers.items() if np.isnan(number))
-    if len(gaps) == len(numbers):
-        return sequences
-    if labels and gaps:
-        raise Error(f"some rows have {listed(gaps)} for a label; with --labels every row needs one")
-    return [np.array([numbers[word] for word in words]) for words in sequences]
+            yield kind
 
 
-def _check_values(sequences: Sequences, may_drop: bool) -> None:
-    lowest = np.fmin.reduce([np.fmin.reduce(frames) for frames in sequences.data])
-    names = sequences.features or [f"feature {i + 1}" for i in range(len(lowest))]
+def _settle_labels(
+    plan: Plan, words: set[str], n_states: int | None, model: "HMM | None", where: str
+) -> Plan:
+    """Decide what `fit` gets for each label: a state's name, its number, or None for unknown."""
+    if not words:
+        raise Error(f"{where}: the --labels column {quoted(plan.labels or '')} is empty")
+    meanings: dict[str | None, int | str | None] = {None: None}
+    numbers = _whole_numbers(words)
+    if model:
+        states = {name: name for name in model.state_names}
+        if not any(map(_WHOLE_NUMBER.fullmatch, states)):  # so a number can only be a position
+            states |= {str(state): name for state, name in enumerate(model.state_names)}
+        for word in words:
+            match = _WHOLE_NUMBER.fullmatch(word)
+            name = match[1] if match and word not in states else word
+            if name in states or is_missing(word):
+                meanings[word] = states.get(name)
+        problem = f"is not among the model's states ({listed(model.state_names)})"
+        return replace(plan, label_meanings=meanings, label_problem=problem)
+    if numbers is None:
+        for word in sorted(filter(is_missing, words)):
+            notice(f"{quoted(word)} names a state; if it means unknown, give --missing {word}")
+        return replace(plan, label_meanings=meanings | {word: word for word in words})
+    # To `fit` the number -1 is unknown, and numbers beside a count of states are positions.
+    known = {number for number in numbers.values() if number is not None}
+    as_text = -1 in known or (n_states is not None and not 0 <= min(known) <= max(known) < n_states)
+    for word, number in numbers.items():
+        meanings[word] = str(number) if as_text and number is not None else number
+    return replace(plan, label_meanings=meanings)
+
+
+def _check_values(plan: Plan, surveys: list[Survey], may_drop: bool, where: str) -> Plan:
+    lowest = np.fmin.reduce([survey.lowest for survey in surveys])
+    names = plan.features or [f"feature {i + 1}" for i in range(len(lowest))]
     for sentinel in _COMMON_SENTINELS:
         if suspects := [names[index] for index in np.flatnonzero(lowest == sentinel)]:
             notice(
@@ -133,9 +138,10 @@ def _check_values(sequences: Sequences, may_drop: bool) -> None:
             )
     empty = np.isnan(lowest)
     if not empty.any():
-        return
-    if empty.all() or not may_drop or sequences.features is None:
-        raise Error(f"{quoted(names[empty.argmax()])} has no values; choose with --columns")
+        return plan
+    if empty.all() or not may_drop or not all(survey.features for survey in surveys):
+        name = quoted(names[empty.argmax()])
+        raise Error(f"{where}: {name} has no values; choose with --columns")
     notice(f"leaving out {listed([names[i] for i in np.flatnonzero(empty)])} (no values)")
-    sequences.features = [names[index] for index in np.flatnonzero(~empty)]
-    sequences.data = [frames[:, ~empty] for frames in sequences.data]
+    kept = tuple(names[index] for index in np.flatnonzero(~empty))
+    return replace(plan, features=kept, width=len(kept), kinds=plan.kinds[: len(kept)])

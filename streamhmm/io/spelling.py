@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 MISSING_MARKS = ("", "?", "na", "n/a", "#n/a", "nan", "-nan", "null")
+MINUS_INFINITY = "(?i:[-\N{MINUS SIGN}]inf(?:inity)?)"
 
 PLAIN_NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 GROUPED_NUMBER = r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?"
@@ -35,7 +36,8 @@ def is_number(cell: str) -> bool:
 
 def resembles_number(cell: str) -> bool:
     """True for "$1.50", "(0.2)" and "21.5 kg" too: faults to report, not text to leave out."""
-    return is_number(cell) or bool(re.fullmatch(r"\W{0,3}\d+[.,]\d+\W{0,3}[a-zA-Z/]{0,4}", cell))
+    adorned = r"\W{0,3}\d+[.,]\d+\W{0,3}[a-zA-Z/]{0,4}"
+    return is_number(cell) or bool(re.fullmatch(f"{adorned}|{MINUS_INFINITY}", cell))
 
 
 def is_time(cell: str) -> bool:

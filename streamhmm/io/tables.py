@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from streamhmm.errors import Error
 from streamhmm.io.cells import CellReader
 from streamhmm.io.columns import Columns, Role
+from streamhmm.io.kinds import ColumnKind, Kind, Symbols, is_symbolic
 from streamhmm.io.layout import Layout, LayoutFinder
 from streamhmm.io.lines import BadLine, Block, read_blocks
 from streamhmm.io.options import ReadOptions
@@ -31,11 +32,9 @@ from streamhmm.io.text import notice
 OPENING_LINES = 200
 MAX_BATCH_ROWS = 1 << 14
 
-Symbols = Sequence[int] | Sequence[str]
-
 
 class Batch(NamedTuple):
-    observations: NDArray[Any]  # (T, D) float64, or (T,) symbols; on a pipe, what has arrived
+    observations: NDArray[Any]  # (T, D), or (T,) symbols; on a pipe, what has arrived
     times: list[pa.Array]  # the time columns, as typed
     lines: NDArray[np.int64]  # where each row stands in the file
 
@@ -44,7 +43,12 @@ class Table:
     """A table that is read once, from top to bottom. `symbolic` says the data may be words."""
 
     def __init__(
-        self, stream: io.BufferedIOBase, source: str, options: ReadOptions, symbolic: bool = False
+        self,
+        stream: io.BufferedIOBase,
+        source: str,
+        options: ReadOptions,
+        symbolic: bool = False,
+        notify: Callable[[str], None] = notice,
     ) -> None:
         self.source = source
         blocks = read_blocks(stream, source, options.encoding)
@@ -52,7 +56,7 @@ class Table:
         layout, opening = _read_opening(blocks, finder, options, live=not stream.seekable())
         if layout.skipped_lines:
             lines = ", ".join(map(str, layout.skipped_lines))
-            notice(f"{source}: skipping the title or units on line {lines}")
+            notify(f"{source}: skipping the title or units on line {lines}")
         self.columns = Columns(source, layout)
         self._header_guessed = self.columns.named and options.header_line is None
         self.cells = CellReader(source, layout, self.columns, options)
@@ -75,11 +79,12 @@ class Table:
                 "symbol; give the line of names with --header-line N, or 0 if there is none"
             )
 
-    def observations(self, rows: Rows, chosen: list[int], symbols: Symbols | None) -> NDArray[Any]:
+    def observations(
+        self, rows: Rows, chosen: Sequence[int], kinds: Sequence[ColumnKind]
+    ) -> NDArray[Any]:
         self.cells.check_for_totals(rows)
-        if symbols is not None:
-            return self.cells.symbols(rows, chosen[0], symbols)
-        return np.column_stack([self.cells.numbers(rows, column) for column in chosen])
+        read = [self.cells.read(rows, *pair) for pair in zip(chosen, kinds, strict=True)]
+        return read[0] if len(read) == 1 and is_symbolic(kinds[0]) else np.column_stack(read)
 
     def frames(
         self,
@@ -88,14 +93,24 @@ class Table:
         symbols: Symbols | None = None,
         columns: str | None = None,
     ) -> Iterator[Batch]:
-        """The rows as a model wants them. `columns` is the text of the --columns option."""
-        chosen = self.columns.for_model(n_features, features, symbols is not None, columns)
+        """The rows for a model known only as a server describes it.
 
-        self.check_header(chosen[0], symbols or ())
+        That names no symbols for a product, so its columns of text are passed on as they are.
+        """
+        chosen = self.columns.for_model(n_features, features, symbols is not None, columns)
+        is_text = [self.columns.roles[index] is Role.TEXT for index in chosen]
+        guessed = [Kind.WORD if text and n_features > 1 else Kind.SCORE for text in is_text]
+        return self.batches(chosen, guessed if symbols is None else [symbols])
+
+    def batches(self, chosen: Sequence[int], kinds: Sequence[ColumnKind]) -> Iterator[Batch]:
+        """The rows of the chosen columns, each read as its kind."""
+        for column, kind in zip(chosen, kinds, strict=True):
+            if not isinstance(kind, Kind):
+                self.check_header(column, kind)
 
         def convert(rows: Rows) -> Batch:
             times = [self.cells.text(rows, column) for column in self._times]
-            return Batch(self.observations(rows, chosen, symbols), times, rows.lines)
+            return Batch(self.observations(rows, chosen, kinds), times, rows.lines)
 
         return (batch for rows in self.rows() for batch in _up_to_a_fault(convert, rows))
 

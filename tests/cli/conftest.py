@@ -15,13 +15,14 @@ def command():
 def run(command):
     """Run the real command, and check its exit status."""
 
-    def run(*arguments, status=0, stdin=""):
+    def run(*arguments, status=0, stdin="", cwd=None):
         done = subprocess.run(
             [*command, *map(str, arguments)],
             input=stdin,
             capture_output=True,
             encoding="utf-8",
             timeout=60,
+            cwd=cwd,
         )
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr
@@ -39,6 +40,18 @@ def model():
         states=["off", "on"],
         features=["a", "b"],
     )
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write a CSV file, and return its path."""
+
+    def write(name, header, rows):
+        lines = [header, *(",".join(map(str, row)) for row in rows)]
+        (tmp_path / name).write_text("\n".join(lines) + "\n")
+        return tmp_path / name
+
+    return write
 
 
 @pytest.fixture

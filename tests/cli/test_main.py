@@ -26,6 +26,9 @@ def test_help_loads_no_heavy_library():
         ("decode {model} {log} --encoding zip", "--encoding"),
         ("train {log} -o {model}", "--states"),
         ("train {log} --states 2 --emission banana -o {model}", "banana"),
+        ("train {log} --states 2 --components 2 -o {model}", "mixture"),
+        ("train {log} --init {model} --topology left-right -o {model}", "--topology"),
+        ("train {log} --states 2 --holdout {model} -o {log}.json", "--init"),
         ("train {log} --states 2 -o {log}.d/m.json", "no folder"),
     ],
 )

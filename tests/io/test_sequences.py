@@ -1,4 +1,6 @@
 import csv
+import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,9 +8,27 @@ from numpy.testing import assert_array_equal
 
 import streamhmm as sh
 from streamhmm.io.options import ReadOptions
-from streamhmm.io.sequences import read_sequences
+from streamhmm.io.sequences import table_loaders
 
 NOISE = [3.5, 1.25, 4.0, 1.5, 5.75, 9.0, 2.5, 6.0]
+
+
+SYMBOLS = {"families": ["categorical"]}
+
+
+def read_sequences(paths, options, **settings):
+    loaders = pickle.loads(pickle.dumps(table_loaders(paths, options, **settings)))
+    recordings = [loader() for loader in loaders]
+    return SimpleNamespace(
+        data=[recording.observations for recording in recordings],
+        labels=[recording.labels for recording in recordings],
+        features=list(recordings[0].features or ()),
+    )
+
+
+def model_with(states):
+    emission = sh.Gaussian([[0], [1]], [[1], [1]])
+    return sh.HMM([0.5, 0.5], np.full((2, 2), 0.5), emission, states=states)
 
 
 @pytest.fixture
@@ -55,20 +75,58 @@ def test_files_are_sequences_matched_by_name(read):
     assert [labels.tolist() for labels in sequences.labels] == [[10, 9], [9]]
 
 
+@pytest.mark.parametrize(
+    ("cells", "settings", "expected"),
+    [
+        (["on", "", "off"], {}, ["on", None, "off"]),
+        (["10", "NA", "9.0"], {}, [10, None, 9]),
+        (["-1", "", "1.0"], {}, ["-1", None, "1"]),
+        (["2", "", "0"], {"n_states": 3}, [2, None, 0]),
+        (["2", "", "1"], {"n_states": 2}, ["2", None, "1"]),
+        (["2.0", "", "1"], {"model": model_with([1, 2])}, ["2", None, "1"]),
+        (["-1", "NA", "1"], {"model": model_with([-1, 1])}, ["-1", None, "1"]),
+        (["on", "", "0"], {"model": model_with(["off", "on"])}, ["on", None, "off"]),
+    ],
+)
+def test_labels(read, cells, settings, expected):
+    text = "x,s\n" + "".join(f"{x},{cell}\n" for x, cell in zip(NOISE, cells, strict=False))
+    assert read(text, labels="s", **settings).labels[0].tolist() == expected
+
+
+def test_all_files_together_settle_types_and_columns(read):
+    sequences = read("x,y,z,s\n1,,,1\n", "x,y,z,s\n2,3,,on\n", labels="s")
+    assert [labels.tolist() for labels in sequences.labels] == [["1"], ["on"]]
+    assert sequences.features == ["x", "y"]
+    mixed = read("w,x\n1,2\n", "w,x\nb,3\n", families=["categorical", "gaussian"])
+    assert [frames.tolist() for frames in mixed.data] == [[["1", 2]], [["b", 3]]]
+
+
+def test_a_loader_holds_no_data_and_works_from_any_folder(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("x\n" + "1.5\n2.5\n" * 5000)
+    monkeypatch.chdir(tmp_path)
+    (loader,) = table_loaders(["a.csv"], ReadOptions())
+    monkeypatch.chdir(tmp_path.parent)
+    assert len(pickle.dumps(loader)) < 2000
+    assert (loader().name, loader().observations.sum()) == ("a.csv", 20000)
+
+
 def test_words_are_not_retyped(read):
-    assert read("s\n007\n7\nNA\n", symbolic=True).data[0].tolist() == ["007", "7", "NA"]
-    assert_array_equal(read("s\n10\n7\nNA\n", symbolic=True).data[0], [10, 7, np.nan])
+    assert read("s\n007\n7\nNA\n", **SYMBOLS).data[0].tolist() == ["007", "7", "NA"]
+    assert_array_equal(read("s\n10\n7\nNA\n", **SYMBOLS).data[0], [10, 7, np.nan])
 
 
 @pytest.mark.parametrize(
     ("text", "settings", "message"),
     [
-        ("x,s\n1,on\n2,\n", {"labels": "s"}, "line 3, column 's'.*label"),
-        ("x,s\n1,0\n2,NA\n", {"labels": "s"}, "'NA' for a label"),
+        ("x,s\n1,\n2,\n", {"labels": "s"}, "0.csv: the --labels column 's' is empty"),
+        ("x,s\n1,1\n2,0\n", {"labels": "s", "model": model_with([1, 2])}, "line 3.*states"),
+        ("x\n1\n2.5\n", {"families": ["poisson"]}, "line 3.*not a count"),
+        ("x\n1\n-inf\n", {}, "line 3.*not a number"),
+        ("x,y,z\n1,2,3\n", {"families": ["poisson"] * 2}, "2 kinds.*3 feature"),
         ("x,s\n1,0\n", {"labels": "s", "columns": "x,s"}, "cannot be a feature"),
-        ("x,y\n1,2\n", {"symbolic": True}, "one column"),
+        ("x,y\n1,2\n", SYMBOLS, "one column"),
         ("x,y\n1,\n", {"columns": "x,y"}, "'y' has no values"),
-        ("rain\nsun\nrain\n", {"symbolic": True}, "--header-line"),
+        ("rain\nsun\nrain\n", SYMBOLS, "--header-line"),
         ("x,y\n1,2.5 kg\n", {}, "line 2, column 'y'"),
         ("x,y\n", {}, "no rows of data"),
         ("sky\nrain\nsun\n", {}, "--emission categorical"),

@@ -1,0 +1,175 @@
+"""One table as one sequence. A loader is small and picklable, and reads where it is called."""
+
+import io
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.errors import Error
+from streamhmm.io.kinds import ColumnKind, Kind, is_symbolic
+from streamhmm.io.options import ReadOptions
+from streamhmm.io.rows import Rows
+from streamhmm.io.tables import Table
+from streamhmm.io.text import listed
+
+if TYPE_CHECKING:
+    from streamhmm.training import Recording
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # as the user typed it
+    content: Path | bytes  # an absolute path, or all that a pipe held, since it is read twice
+
+    @classmethod
+    def of(cls, file: str | Path) -> Self:
+        if str(file) == "-":
+            return cls("standard input", sys.stdin.buffer.read())
+        path = Path(file).absolute()
+        return cls(str(file), path.read_bytes() if is_pipe(file) else path)
+
+    def open(self) -> io.BufferedIOBase:
+        content = self.content
+        return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+
+
+def is_pipe(file: str | Path) -> bool:
+    return str(file) == "-" or Path(file).is_fifo() or Path(file).is_char_device()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to read each table of a job."""
+
+    options: ReadOptions
+    kinds: tuple[ColumnKind, ...]  # one for each feature or, while `width` is 0, one for all
+    columns: str | None = None  # the text of --columns
+    labels: str | None = None  # the text of --labels
+    width: int = 0  # 0 until a model or the first table has set the features
+    features: tuple[str, ...] | None = None
+    label_meanings: Mapping[str | None, int | str | None] = field(default_factory=dict)
+    label_problem: str = "was not there when the file was first read"
+
+
+@dataclass
+class Survey:
+    """What a job must know of all its tables before it reads any for good."""
+
+    features: tuple[str, ...] | None = None
+    frames: int = 0
+    lowest: list[float] = field(default_factory=list)  # by feature; NaN if it has no values
+    words: list[set[str]] = field(default_factory=list)  # by feature, for those of Kind.WORD
+    labels: set[str] = field(default_factory=set)
+    notices: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Loader:
+    source: Source
+    plan: Plan
+
+    def __call__(self) -> "Recording":
+        from streamhmm.training import Recording
+
+        observations, labels = self.read()
+        return Recording(observations, labels, self.source.name, self.plan.features)
+
+    def read(self) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        """The observations, and the labels with None for unknown."""
+        plan, frames, labels = self.plan, [], []
+        with self._open(notify=lambda _: None) as (table, chosen, label):
+            for rows in _rows(table):
+                frames.append(table.observations(rows, chosen, plan.kinds))
+                if label is not None:
+                    meanings, problem = plan.label_meanings, plan.label_problem
+                    labels.append(table.cells.labels(rows, label, meanings, problem))
+        return np.concatenate(frames), np.concatenate(labels) if labels else None
+
+    def survey(self) -> Survey:
+        """Check every cell, in bounded memory."""
+        found = Survey()
+        with self._open(found.notices.append) as (table, chosen, label):
+            kinds = self.plan.kinds * (len(chosen) // len(self.plan.kinds))
+            found.lowest = [np.nan] * len(chosen)
+            found.words = [set() for _ in chosen]
+            for rows in _rows(table):
+                table.cells.check_for_totals(rows)
+                found.frames += len(rows.lines)
+                for index, (column, kind) in enumerate(zip(chosen, kinds, strict=True)):
+                    values = table.cells.read(rows, column, kind)
+                    if values.dtype == object:
+                        found.words[index] |= set(values) - {None}
+                        values = np.array([0.0 if found.words[index] else np.nan])
+                    found.lowest[index] = np.fmin.reduce(values, initial=found.lowest[index])
+                if label is not None:
+                    found.labels |= set(table.cells.words(rows, label)) - {None}
+            for column, kind, words in zip(chosen, kinds, found.words, strict=True):
+                table.check_header(column, words if isinstance(kind, Kind) else kind)
+            if table.columns.named:
+                found.features = tuple(table.columns.names[column] for column in chosen)
+        return found
+
+    @contextmanager
+    def _open(self, notify: Callable[[str], None]) -> Iterator[tuple[Table, list[int], int | None]]:
+        plan = self.plan
+        symbolic = [is_symbolic(kind) for kind in plan.kinds]
+        with self.source.open() as stream:
+            table = Table(stream, self.source.name, plan.options, all(symbolic), notify)
+            label = None if plan.labels is None else table.columns.pick(plan.labels)
+            if plan.width:
+                chosen = table.columns.for_model(
+                    plan.width, plan.features, any(symbolic), plan.columns, label
+                )
+            else:
+                chosen = _choose_features(table, plan, label, notify)
+            if label in chosen:
+                raise Error(f"{table.source}: the --labels column cannot be a feature too")
+            yield table, chosen, label
+
+
+def _rows(table: Table) -> Iterator[Rows]:
+    rows = None
+    for rows in table.rows():
+        yield rows
+    if rows is None:
+        raise Error(f"{table.source} has no rows of data")
+
+
+def _choose_features(
+    table: Table, plan: Plan, label: int | None, notify: Callable[[str], None]
+) -> list[int]:
+    columns, symbolic = table.columns, any(map(is_symbolic, plan.kinds))
+    if plan.columns is not None:
+        chosen = columns.pick_all(plan.columns)
+    else:
+        chosen = columns.defaults(symbolic, label)
+        left_out = ", ".join(
+            f"{columns.label(index)} ({role})"
+            for index, role in enumerate(columns.roles)
+            if index != label and index not in chosen
+        )
+        if not chosen:
+            raise Error(
+                f"{table.source} has no column of features, only {left_out or 'the labels'}; "
+                "choose with --columns, or train on words with --emission categorical"
+            )
+        if left_out:
+            notify(f"{table.source}: leaving out {left_out}; --columns overrides this")
+    names = [columns.names[index] for index in chosen]
+    if len(plan.kinds) == 1 and symbolic and len(chosen) > 1:
+        raise Error(
+            f"{table.source}: symbols come from one column; choose among {listed(names)} with "
+            "--columns, or give --emission a kind for each"
+        )
+    if len(plan.kinds) not in (1, len(chosen)):
+        raise Error(
+            f"--emission names {len(plan.kinds)} kinds, but {table.source} gives {len(chosen)} "
+            f"feature(s) ({listed(names)}); choose with --columns"
+        )
+    return columns.find_all(names) if plan.columns is None else chosen
