@@ -2,7 +2,10 @@
 
 import math
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +14,10 @@ from streamhmm.cli.cluster import connected
 from streamhmm.cli.holdout import Holdout
 from streamhmm.cli.report import Report
 from streamhmm.cli.terminal import say
-from streamhmm.io.loader import is_pipe
+from streamhmm.io.lines import BadLine
+from streamhmm.io.loader import Loader, is_pipe
 from streamhmm.io.options import ReadOptions
-from streamhmm.io.sequences import table_loaders
+from streamhmm.io.sequences import Mapper, table_loaders
 
 KEPT_STATUS = 3
 UNFINISHED_SUFFIX = ".interrupted"  # not .json, which a server would serve
@@ -84,15 +88,16 @@ class Job:
                 mapper=mapper,
             )
             holdout = Holdout(self.held_out, loaders[0].plan, mapper)
-            result = sh.fit(
-                loaders,
-                self.counts if len(self.counts) > 1 else min(self.counts, default=None),
-                init=old,
-                emission=self.families if len(self.families) > 1 else self.families[0],
-                executor=executor,
-                progress=True,
-                **self.settings,
-            )
+            with _naming_the_line(loaders, mapper):
+                result = sh.fit(
+                    loaders,
+                    self.counts if len(self.counts) > 1 else min(self.counts, default=None),
+                    init=old,
+                    emission=self.families if len(self.families) > 1 else self.families[0],
+                    executor=executor,
+                    progress=True,
+                    **self.settings,
+                )
             self._best = result.model
             self.report.add_fit(result, self.settings.get("criterion", "bic"))
             if old is None or not self.held_out:
@@ -126,3 +131,17 @@ class Job:
             holds_other_data = existing.read(64).lstrip()[:1] not in (b"", b"{")
         if holds_other_data or any(Path(f).exists() and output.samefile(f) for f in files):
             raise sh.Error(f"{output} exists and is not a model; give -o another name")
+
+
+@contextmanager
+def _naming_the_line(loaders: list[Loader], mapper: Mapper) -> Iterator[None]:
+    """`fit` knows an impossible frame only by its file and number."""
+    try:
+        yield
+    except sh.ImpossibleObservation as error:
+        for loader in loaders:
+            name = loader.source.name
+            if str(error).startswith(prefix := f"{name}: "):
+                (line,) = mapper(partial(Loader.line_of, frame=error.frame), [loader])
+                raise BadLine(name, line, str(error).removeprefix(prefix)) from None
+        raise

@@ -91,6 +91,17 @@ class Loader:
                     labels.append(table.cells.labels(rows, label, meanings, problem))
         return np.concatenate(frames), np.concatenate(labels) if labels else None
 
+    def line_of(self, frame: int) -> int:
+        """Where a frame stands in the file; the last row's line for a frame past the end."""
+        with self._open(notify=lambda _: None) as (table, _, _):
+            for rows in _rows(table):
+                if frame < len(rows.lines):
+                    break
+                frame -= len(rows.lines)
+            else:
+                frame = -1
+        return int(rows.lines[frame])
+
     def survey(self) -> Survey:
         """Check every cell, in bounded memory."""
         found = Survey()

@@ -42,7 +42,7 @@ def test_files_and_options_reach_fit(run, model, model_file, log, sample, flags,
     if "n_states" not in settings:
         flags, settings = [*flags, "--init", model_file], settings | {"init": model}
     run("train", log, log, *flags, "--max-iter", 5, "-o", output)
-    expected = sh.fit([sample[0]] * 2, max_iter=5, features=["a", "b"], **settings).model
+    expected = sh.fit([lambda: sample[0]] * 2, max_iter=5, features=["a", "b"], **settings).model
     assert_array_equal(sh.load(output).transitions, expected.transitions)
     assert sh.load(output).fingerprint == expected.fingerprint
 
@@ -101,7 +101,8 @@ def test_an_impossible_file_is_named(run, write, tmp_path):
     path = tmp_path / "m.json"
     sh.HMM([1, 0], np.eye(2), sh.Categorical(np.eye(2))).save(path)
     files = write("fine.csv", "x", [[0], [0]]), write("odd.csv", "x", [[0], [1]])
-    assert "odd.csv" in run("train", *files, "--init", path, "-o", path, status=1).stderr
+    done = run("train", *files, "--init", path, "-o", path, status=1)
+    assert "odd.csv, line 3" in done.stderr
 
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):
