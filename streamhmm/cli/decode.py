@@ -72,15 +72,10 @@ def decode(
     options = ReadOptions(missing, separator, decimal, header_line, encoding)
     model = sh.load(model_file)
     kinds = kinds_of(model.emission, model.n_states)
-    symbolic = [is_symbolic(kind) for kind in kinds]
     lag = DEFAULT_LAG if lag is None else lag
     decoder = None if offline else sh.Decoder(model, lag, smooth=smooth, eager=eager, legal=legal)
-    with open_table(file, options, all(symbolic)) as table:
-        names = model.features
-        if isinstance(model.emission, sh.Scores) and table.columns.has_all(model.state_names):
-            names = names or model.state_names
-        chosen = table.columns.for_model(len(kinds), names, any(symbolic), columns)
-        batches = table.batches(chosen, kinds)
+    with open_table(file, options, all(map(is_symbolic, kinds))) as table:
+        batches = table.frames(kinds, model.features, columns, model.state_names)
         writer = DecodedWriter(sys.stdout.buffer, model.state_names, table.time_names, smooth)
         if decoder is None:
             _decode_offline(model, list(batches), writer, table.source)

@@ -60,6 +60,7 @@ def send(
       tail -n +1 -f sensor.log | streamhmm send - --stream room-1 --model office
     """
     from streamhmm.io.decoded import DecodedWriter
+    from streamhmm.io.kinds import Kind, is_symbolic
     from streamhmm.io.tables import open_table
     from streamhmm.service.client import Client
     from streamhmm.service.errors import ServiceError
@@ -70,9 +71,9 @@ def send(
     with Client(server, timeout) as client:
         # The stream opens last, so that a file that cannot be read leaves none behind.
         info = client.describe(model)
-        symbols: Any = info.symbols
-        with open_table(file, options, symbolic=symbols is not None) as table:
-            batches = table.frames(info.n_features, info.features, symbols, columns)
+        kinds: Any = [Kind(kind) if isinstance(kind, str) else kind for kind in info.kinds]
+        with open_table(file, options, all(map(is_symbolic, kinds))) as table:
+            batches = table.frames(kinds, info.features, columns, info.states)
             try:
                 stream: Any = client.open(name, model, lag, smooth, eager, legal, resume=append)
             except ServiceError as error:

@@ -1,13 +1,13 @@
 """What each feature column holds, which decides how its cells are read."""
 
 from collections.abc import Sequence
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 from streamhmm.emissions import Categorical, Product
 from streamhmm.emissions.base import Emission
 
 
-class Kind(Enum):
+class Kind(StrEnum):
     NUMBER = auto()
     COUNT = auto()
     SCORE = auto()  # a log-likelihood, so -inf too

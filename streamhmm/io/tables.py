@@ -1,8 +1,8 @@
 """Delimited text as batches of observations, in bounded memory.
 
-with open_table(path, options, symbolic=symbols is not None) as table:
+with open_table(path, options, all(map(is_symbolic, kinds))) as table:
     writer = DecodedWriter(sys.stdout.buffer, state_names, table.time_names)
-    for batch in table.frames(n_features, features, symbols, columns):
+    for batch in table.frames(kinds, features, columns):
         writer.add(decoder.push(batch.observations), batch.times)
     writer.add(decoder.finish())
 """
@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from streamhmm.errors import Error
 from streamhmm.io.cells import CellReader
 from streamhmm.io.columns import Columns, Role
-from streamhmm.io.kinds import ColumnKind, Kind, Symbols, is_symbolic
+from streamhmm.io.kinds import ColumnKind, Kind, is_symbolic
 from streamhmm.io.layout import Layout, LayoutFinder
 from streamhmm.io.lines import BadLine, Block, read_blocks
 from streamhmm.io.options import ReadOptions
@@ -88,22 +88,15 @@ class Table:
 
     def frames(
         self,
-        n_features: int,
+        kinds: Sequence[ColumnKind],
         features: Sequence[str] | None = None,
-        symbols: Symbols | None = None,
         columns: str | None = None,
+        states: Sequence[str] = (),
     ) -> Iterator[Batch]:
-        """The rows for a model known only as a server describes it.
-
-        That names no symbols for a product, so its columns of text are passed on as they are.
-        """
-        chosen = self.columns.for_model(n_features, features, symbols is not None, columns)
-        is_text = [self.columns.roles[index] is Role.TEXT for index in chosen]
-        guessed = [Kind.WORD if text and n_features > 1 else Kind.SCORE for text in is_text]
-        return self.batches(chosen, guessed if symbols is None else [symbols])
-
-    def batches(self, chosen: Sequence[int], kinds: Sequence[ColumnKind]) -> Iterator[Batch]:
-        """The rows of the chosen columns, each read as its kind."""
+        """The rows as a model wants them. `columns` is the text of the --columns option."""
+        if list(kinds) == [Kind.SCORE] * len(states) and self.columns.has_all(states):
+            features = features or states
+        chosen = self.columns.for_model(len(kinds), features, any(map(is_symbolic, kinds)), columns)
         for column, kind in zip(chosen, kinds, strict=True):
             if not isinstance(kind, Kind):
                 self.check_header(column, kind)

@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from streamhmm import HMM, load
 from streamhmm.errors import Error
+from streamhmm.io.kinds import kinds_of
 from streamhmm.io.text import printable
 from streamhmm.service.protocol import ModelInfo, choose_model
 
@@ -39,6 +41,7 @@ class Catalog:
 
 def _describe(name: str, model: HMM) -> ModelInfo:
     symbols = getattr(model.emission, "symbols", None)
+    kinds: Any = tuple(kinds_of(model.emission, model.n_states))
     return ModelInfo(
-        name, model.fingerprint, model.state_names, model.n_features, model.features, symbols
+        name, model.fingerprint, model.state_names, model.n_features, model.features, symbols, kinds
     )

@@ -89,6 +89,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
     n_features: int
     features: tuple[str, ...] | None
     symbols: tuple[int | float | str, ...] | None
+    kinds: tuple[str | tuple[int | float | str, ...], ...]
 
 
 class Welcome(Header):

@@ -81,7 +81,7 @@ class Search:
 
     def _fewest(self, frames: int) -> float:
         """A state with fewer frames than this has collapsed: its variances mean nothing."""
-        estimated = np.isfinite(self.flat.spreads(self.n)).any(axis=0).sum()
+        estimated = np.isfinite(self.flat.spreads(self.flat.n_states or self.n)).any(axis=0).sum()
         return min(max(10, 2 * estimated + 2), frames / (4 * self.n)) if estimated else 0.0
 
     def _ranked(self, runs: list[Run]) -> list[Run]:

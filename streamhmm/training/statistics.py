@@ -73,7 +73,9 @@ def expect(job: Job, sequences: list[NDArray[Any]], labels: list[Path | None]) -
     sums = job.model.kernels.Expectation(job.engine)
     try:
         if job.mode != "count":
-            clamps = [None] * len(labels) if job.mode == "score" else labels
+            # The one-state model that starts are made from stands for every label.
+            is_free = job.mode == "score" or job.model.n_states == 1
+            clamps = [None] * len(labels) if is_free else labels
             sums.add(sequences, clamps, job.mode != "baum-welch")
     except Error as error:
         raise SequenceError(sums.failed, error) from None

@@ -53,11 +53,16 @@ def test_scores_may_rule_a_state_out(check, write):
     check(sh.HMM(*CHAIN, sh.Scores()), write("t.csv", "x,y", frames), frames)
 
 
-def test_scores_are_found_by_the_names_of_states(run, write, tmp_path):
+def test_scores_are_found_by_the_names_of_states(check, write):
     model = sh.HMM(*CHAIN, sh.Scores(), states=["off", "on"])
-    model.save(tmp_path / "m.json")
-    done = run("decode", tmp_path / "m.json", write("t.csv", "on,off", [[-1, -5]]))
-    assert_allclose(posteriors(done), model.filter([[-5, -1]]))
+    check(model, write("t.csv", "on,off", [[-1, -5]]), [[-5, -1]])
+
+
+def test_text_symbols_that_look_like_numbers(check, write):
+    codes = SKY.replace(symbols=["007", "x"])
+    model = sh.HMM(*CHAIN, sh.Product([codes, PARTS[1]]), features=["code", "heat"])
+    frames = [["007", 0.5], ["x", 4.5]]
+    check(model, write("t.csv", "code,heat", frames), frames)
 
 
 def test_one_family_for_each_column(run, write, tmp_path):

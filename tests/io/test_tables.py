@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import streamhmm as sh
 from streamhmm.io import lines
+from streamhmm.io.kinds import Kind
 from streamhmm.io.options import ReadOptions
 from streamhmm.io.tables import Table
 
@@ -45,7 +46,7 @@ def by_byte(text):
 
 def batches(stream, features=FEATURES, symbols=None, columns=None, **options):
     table = Table(stream, "log.csv", ReadOptions(**options), symbolic=symbols is not None)
-    return table.frames(len(features), features, symbols, columns)
+    return table.frames([symbols or Kind.NUMBER] * len(features), features, columns)
 
 
 def read(text, *args, deliver=as_file, **options):
