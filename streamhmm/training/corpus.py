@@ -1,7 +1,7 @@
 """All the training data, as shards that threads or a Dask cluster work through.
 
 How the data is cut, and the order in which results are added, depend on the data alone. So the
-model is the same at any thread count, and on any cluster.
+model has the same bits at any thread count, and on any cluster.
 """
 
 import os
@@ -34,7 +34,9 @@ class Corpus:
         more = f" and {len(recordings) - 1} more" if len(recordings) > 1 else ""
         self.description = f"{recordings[0].name}{more}"
         self._cluster = executor
-        self._shards: list[Any] = [Shard(group, MEMORY_BYTES // len(groups)) for group in groups]
+        self._shards: list[Any] = [
+            Shard(index, group, MEMORY_BYTES // len(groups)) for index, group in enumerate(groups)
+        ]
         self._pool: ThreadPoolExecutor | None = None
         if executor is not None:
             # As a task's result, a shard stays on its worker, and is rebuilt if that one dies.

@@ -16,18 +16,18 @@ from streamhmm.training.corpus import Corpus
 from streamhmm.training.em import Run, Stepper
 from streamhmm.training.maximisation import maximise
 from streamhmm.training.preparation import FLOOR_SHARE, measure, one_state, read_as
-from streamhmm.training.search import DEFAULT_RESTARTS, Search
+from streamhmm.training.search import DEFAULT_RESTARTS, MAX_REGROUPED_STATES, Search, fewest_frames
 from streamhmm.training.settings import Settings
 from streamhmm.training.shard import Shard
 from streamhmm.training.starts import connected, flat_emission, left_to_right, repeated, with_end
 from streamhmm.training.statistics import Job
 from streamhmm.training.survey import Outline
 
-SKETCH_CLUSTERS = 128
 SEARCH_FRAMES = 60_000
 FRAMES_A_STATE = 1000  # at least, when the search runs on a sample
 GROWTH_ITERATIONS = 4
 FIRST_END = 0.01
+SPREADS = frozenset({"covariances", "scales", "degrees"})
 
 
 class Starter:
@@ -36,7 +36,7 @@ class Starter:
     ) -> None:
         self._corpus, self._settings, self._outline = corpus, settings, outline
         self._families, symbols = read_as(corpus, settings, outline)
-        scales = measure(corpus, max(SKETCH_CLUSTERS, 4 * min(most_states, 512)))
+        scales = measure(corpus, most_states)
         self._sketch = scales.sketch
         self.rules = Rules(scales.floors, settings.pseudocount, settings.covariance, settings.fixed)
         means, variances = scales.sketch.moments()
@@ -74,23 +74,41 @@ class Starter:
         elif labelled:
             model = connected(search.start(0.0).emission, n, 0.0, end)
         else:
-            restarts = settings.restarts or DEFAULT_RESTARTS
-            model = search.start(0.9) if 1 in (restarts, n) else search.best(restarts)
-            model, stepper = with_end(model, end), stepper if settings.end else search.stepper
+            return with_end(self._searched(search), end).replace(features=self._outline.features)
         if labelled:
-            # Unlabelled frames may take steps that the labelled ones never did.
-            partly = None in self._outline.labels
-            rules = replace(self.rules, pseudocount=1.0 if partly else settings.pseudocount)
-            model = replace(stepper, rules=replace(rules, fixed=frozenset()), mode="count").stepped(
-                model
-            )
+            rules = replace(self.rules, fixed=frozenset())
+            if None in self._outline.labels:
+                # A few labels place the states, but show neither their spread nor all their steps.
+                rules = replace(rules, pseudocount=1.0, fixed=SPREADS)
+            model = Stepper(self._corpus, rules, "count").stepped(model)
         return self._grown(model.replace(features=self._outline.features), stepper, generator)
+
+    def _searched(self, search: Search) -> HMM:
+        restarts, components = (
+            self._settings.restarts or DEFAULT_RESTARTS,
+            self._settings.components,
+        )
+        is_plain = 1 in (restarts, search.n)
+        model = search.start(0.9) if is_plain else search.best(restarts).model
+        model = self._grown(model, search.stepper, search.generator)
+        if (
+            not is_plain
+            and isinstance(self._flat, GaussianMixture)
+            and search.n < search.n * components <= MAX_REGROUPED_STATES
+        ):
+            return search.best_mixture(model, components, restarts)
+        return model
+
+    def fewest_frames(self, n: int) -> float:
+        return fewest_frames(self._flat, n, self._outline.frames)
 
     def _require_distinct_frames(self, n: int) -> None:
         # States may share symbols and differ in their transitions alone.
         distinct = self._outline.frames
-        if n > 1 and not {"categorical", "scores"} & set(self._families):
+        if not {"categorical", "scores"} & set(self._families):
             distinct = len(frozenset().union(*self._corpus.each(Shard.distinct, n)))
+        if not distinct:
+            raise Error(f"{self._corpus.description}: every value is missing")
         if distinct < n:
             raise Error(
                 f"{self._corpus.description}: {distinct} distinct "

@@ -51,9 +51,9 @@ def _plain(value: Any) -> Any:
 
 def name_states(labels: Collection[Any], n_states: int | None) -> tuple[str, ...] | None:
     """The names that labels give a fresh model; None where they are state numbers."""
-    if n_states is not None and all(
-        type(label) is int and 0 <= label < n_states for label in labels
-    ):
+    is_whole = all(type(label) is int and label >= 0 for label in labels)
+    # Too many whole numbers are taken as numbers too, so that the one out of range is found.
+    if n_states is not None and is_whole and (max(labels) < n_states or len(labels) > n_states):
         return None
     ordered = sorted(labels, key=lambda label: (isinstance(label, str), label))
     names = list(dict.fromkeys(map(str, ordered)))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import repeat
+from itertools import accumulate, repeat
 from operator import add
 from typing import Any
 
@@ -20,15 +20,18 @@ from streamhmm.training.survey import Outline, Sketch
 
 # Variances stop at the square of this share of a column's small steps.
 FLOOR_SHARE = 0.01
+SKETCH_WINDOWS = 128
 
 
 def outline_data(corpus: Corpus, width: int | None, features: tuple[str, ...] | None) -> Outline:
     """Also fixes the columns that every sequence must have."""
     corpus.reading = Reading(width or (len(features) if features else None), features)
-    outline = reduce(add, corpus.each(Shard.outline, []))
+    each = corpus.each(Shard.outline, [])
+    outline = reduce(add, each)
     if not outline.frames:
         raise Error(f"{corpus.description}: there are no frames to train on")
-    corpus.reading = Reading(outline.width, outline.features)
+    firsts = tuple(accumulate((part.frames for part in each), initial=0))
+    corpus.reading = Reading(outline.width, outline.features, outline, firsts)
     return outline
 
 
@@ -38,8 +41,9 @@ class Scales:
     floors: Floats
 
 
-def measure(corpus: Corpus, clusters: int) -> Scales:
-    each = corpus.each(Shard.sketch, max(1, clusters // len(corpus)), len(corpus))
+def measure(corpus: Corpus, most_states: int) -> Scales:
+    length = min(max(corpus.reading.whole.frames // 64, 8), 32)
+    each = corpus.each(Shard.sketch, length * max(SKETCH_WINDOWS, min(most_states, 1024)), length)
     sketch = reduce(add, (part for parts in each for part in parts))
     return Scales(sketch, (FLOOR_SHARE * sketch.small_steps()) ** 2)
 

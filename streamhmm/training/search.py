@@ -1,7 +1,7 @@
 """Finding where EM should start: short restarts, from which the best go on to split and merge."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,13 +9,13 @@ from streamhmm.checks import Floats
 from streamhmm.emissions import Emission
 from streamhmm.model import HMM
 from streamhmm.training.em import Run, Stepper
-from streamhmm.training.regroup import merge, split
+from streamhmm.training.regroup import as_components, merge, split
 from streamhmm.training.starts import connected, k_means, repeated
 from streamhmm.training.statistics import Job
 from streamhmm.training.survey import Sketch
 
 DEFAULT_RESTARTS = 8
-STAYING = (0.9, 0.99, 0.5, 0.999, 0.0)
+STAYING = (0.9, 0.99, 0.0, 0.999, 0.5, 0.0)
 RESTART_ITERATIONS = 4
 SPLIT_ITERATIONS = 6
 MERGED_ITERATIONS = 8
@@ -26,7 +26,7 @@ FRAMES_A_ROUND = 2500
 FEWEST_ROUNDS, MAX_ROUNDS = 3, 20
 # Merging weighs every pair of 2N states.
 MAX_REGROUPED_STATES = 48
-MOST_STEPS = 2 * RESTART_ITERATIONS + MAX_ROUNDS * MERGED_ITERATIONS
+MOST_STEPS = 2 * RESTART_ITERATIONS + (MAX_ROUNDS + 1) * MERGED_ITERATIONS
 
 
 @dataclass(frozen=True)
@@ -43,20 +43,39 @@ class Search:
         scales = np.sqrt(variances).clip(1e-300)
         points = np.nan_to_num((self.sketch.centres - means) / scales)
         centres = means + scales * k_means(points, self.sketch.sizes, self.n, self.generator)
-        return connected(repeated(self.flat, self.n).placed(centres, self.generator), self.n, stay)
+        model = connected(repeated(self.flat, self.n).placed(centres, self.generator), self.n, stay)
+        if stay:
+            return model
+        # States that hardly last are told apart by their order, which uniform rows cannot start.
+        rows = self.generator.dirichlet(np.full(self.n, 0.5), self.n)
+        return model.replace(transitions=0.9 * rows + 0.1 / self.n)
 
-    def best(self, restarts: int) -> HMM:
+    def best(self, restarts: int) -> Run:
         runs = [Run(self.start(STAYING[k % len(STAYING)])) for k in range(restarts)]
         for keep in (max(restarts // 2, SURVIVORS), SURVIVORS):
             runs = self._ranked(self._advanced(runs, RESTART_ITERATIONS))[:keep]
         if self.n <= MAX_REGROUPED_STATES and self.flat.n_states is not None:
-            for _ in range(self._rounds()):
-                offspring = self._advanced(self._regrouped(runs), MERGED_ITERATIONS, runs)
-                runs = [self._ranked(list(pair))[0] for pair in zip(runs, offspring, strict=True)]
-        return self._ranked(runs)[0].model
+            for turn in range(self._rounds()):
+                # One offspring takes the best merges; the other must divide each state in turn.
+                parents = {None: runs[turn % 2], turn % self.n: runs[0]}
+                offspring = self._advanced(self._regrouped(parents), MERGED_ITERATIONS, runs)
+                runs = self._ranked(runs + offspring)[:SURVIVORS]
+        return runs[0]
+
+    def best_mixture(self, grown: HMM, components: int, restarts: int) -> HMM:
+        """The better of `grown`, and a search among components that are then grouped into states.
+
+        Growing misses states whose components lie between another state's.
+        """
+        finer = replace(self, n=self.n * components, report=lambda _: None).best(restarts).previous
+        assert finer is not None
+        runs = [Run(grown), Run(as_components(*finer, self.n, components, self.generator))]
+        return self._ranked(self._advanced(runs, MERGED_ITERATIONS))[0].model
 
     def _rounds(self) -> int:
-        wanted = min(ROUNDS_A_STATE * self.n, round(self.sketch.sizes.sum() / FRAMES_A_ROUND))
+        wanted = min(
+            ROUNDS_A_STATE * self.n, self.stepper.corpus.reading.whole.frames // FRAMES_A_ROUND
+        )
         return int(np.clip(wanted, FEWEST_ROUNDS, MAX_ROUNDS))
 
     def _advanced(
@@ -67,22 +86,22 @@ class Search:
             self.report(max(runs + (others or []), key=lambda run: run.objective[-1]))
         return runs
 
-    def _regrouped(self, parents: list[Run]) -> list[Run]:
+    def _regrouped(self, parents: dict[int | None, Run]) -> list[Run]:
         stepper = self.stepper
-        halves = [Run(split(parent.model, self.generator)) for parent in parents]
+        halves = [Run(split(parent.model, self.generator)) for parent in parents.values()]
         for _ in range(SPLIT_ITERATIONS):
             stepper.step(halves)
         anchor = repeated(self.flat, 2 * self.n)
         jobs = [Job(run.model, stepper.mode, stepper.fraction, anchor) for run in halves]
+        results = stepper.corpus.statistics(jobs)
+        fewest = self._fewest(results[0].frames)
         return [
-            Run(merge(job.model, sums, anchor, stepper.rules, self.n, self._fewest(sums.frames)))
-            for job, sums in zip(jobs, stepper.corpus.statistics(jobs), strict=True)
+            Run(merge(job.model, sums, anchor, stepper.rules, self.n, fewest, divided))
+            for job, sums, divided in zip(jobs, results, parents, strict=True)
         ]
 
     def _fewest(self, frames: int) -> float:
-        """A state with fewer frames than this has collapsed: its variances mean nothing."""
-        estimated = np.isfinite(self.flat.spreads(self.flat.n_states or self.n)).any(axis=0).sum()
-        return min(max(10, 2 * estimated + 2), frames / (4 * self.n)) if estimated else 0.0
+        return fewest_frames(self.flat, self.n, frames)
 
     def _ranked(self, runs: list[Run]) -> list[Run]:
         def merit(run: Run) -> tuple[int, float]:
@@ -97,3 +116,9 @@ class Search:
         best = min(score for _, score in merits)
         keys = [(collapsed, round((score - best) * 1e7)) for collapsed, score in merits]
         return [runs[k] for k in sorted(range(len(runs)), key=keys.__getitem__)]
+
+
+def fewest_frames(flat: Emission, n: int, frames: int) -> float:
+    """A state with fewer frames than this has collapsed: its variances mean nothing."""
+    estimated = int(np.isfinite(flat.spreads(flat.n_states or n)).any(axis=0).sum())
+    return min(max(10, 2 * estimated + 2), frames / (4 * n)) if estimated else 0.0

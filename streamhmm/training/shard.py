@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +26,6 @@ from streamhmm.training.survey import (
 )
 
 WINDOW_FRAMES = 2048
-SAMPLE_FRAMES = 4096  # for the sketch, over all shards
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +34,8 @@ class Reading:
 
     width: int | None = None
     features: tuple[str, ...] | None = None
+    whole: Outline = field(default_factory=Outline)
+    firsts: tuple[int, ...] = ()  # for each shard, the frames in those before it
     model: HMM | None = None  # any with the right families and symbols
     state_numbers: Mapping[Any, int] | None = None
 
@@ -52,13 +53,13 @@ class Shard:
     What is loaded past `memory_bytes` goes to a temporary memory-mapped file.
     """
 
-    def __init__(self, sources: list[Recording], memory_bytes: int) -> None:
-        self._sources, self._memory_bytes = sources, memory_bytes
+    def __init__(self, index: int, sources: list[Recording], memory_bytes: int) -> None:
+        self._index, self._sources, self._memory_bytes = index, sources, memory_bytes
         self._encoded: list[NDArray[Any]] | None = None
         self._paths: list[Path | None] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shard, (self._sources, self._memory_bytes)
+        return Shard, (self._index, self._sources, self._memory_bytes)
 
     @cached_property
     def _sequences(self) -> list[_Sequence]:
@@ -98,8 +99,6 @@ class Shard:
         labels: set[Any] = set()
         symbols: dict[int, frozenset[Any]] = {}
         for sequence in self._sequences:
-            if not len(sequence.frames):
-                continue
             try:
                 x = self._columns(sequence, reading)
                 for column in symbol_columns:
@@ -112,7 +111,7 @@ class Shard:
                 features = features or (tuple(own) if own else None)
             frames += len(x)
             labels.update([None] if sequence.labels is None else sequence.labels.values)
-        return Outline(frames, width, features, frozenset(labels), symbols)
+        return Outline(frames, len(self._sequences), width, features, frozenset(labels), symbols)
 
     def _encode(self, reading: Reading) -> list[NDArray[Any]]:
         if self._encoded is None:
@@ -128,9 +127,13 @@ class Shard:
             self._encoded, self._paths = encoded, paths
         return self._encoded
 
-    def sketch(self, reading: Reading, clusters: int, shards: int) -> list[Sketch]:
-        sequences = [x for x in self._encode(reading) if len(x)]
-        return [sketch(sequences, clusters, max(SAMPLE_FRAMES // shards, 256))] if sequences else []
+    def _windows(self, reading: Reading, frames: float, length: int) -> list[NDArray[Any]]:
+        first = reading.firsts[self._index]
+        return spread_windows(self._encode(reading), first, reading.whole, frames, length)
+
+    def sketch(self, reading: Reading, frames: int, length: int) -> list[Sketch]:
+        windows = self._windows(reading, frames, length)
+        return [sketch(windows)] if windows else []
 
     def distinct(self, reading: Reading, enough: int) -> frozenset[int]:
         return distinct_frames(self._encode(reading), enough)
@@ -147,8 +150,8 @@ class Shard:
     def statistics(self, reading: Reading, jobs: list[Job]) -> list[Statistics]:
         sequences, results = self._encode(reading), []
         for job in jobs:
-            if job.fraction < 1 and any(map(len, sequences)):
-                windows = spread_windows(sequences, job.fraction, WINDOW_FRAMES)
+            if job.fraction < 1:
+                windows = self._windows(reading, job.fraction * reading.whole.frames, WINDOW_FRAMES)
                 try:
                     results.append(expect(job, windows, [None] * len(windows)))
                     continue
@@ -167,7 +170,7 @@ class Shard:
 
 
 def _shares(total: int, parts: int) -> NDArray[np.int64]:
-    return np.diff(np.arange(parts + 1) * total // max(parts, 1))
+    return np.diff(np.arange(parts + 1) * total // parts)
 
 
 def _prepared(recording: Recording) -> _Sequence:
@@ -176,6 +179,8 @@ def _prepared(recording: Recording) -> _Sequence:
         if features is None and all(isinstance(c, str) for c in getattr(given, "columns", [0])):
             features = list(given.columns)
         x = np.atleast_1d(as_array(given))
+        if not x.size:
+            raise Error("it is empty: there are no frames to train on")
         if features and x.ndim == 2 and x.shape[1] != len(features):
             raise Error(f"there are {x.shape[1]} columns, but {len(features)} feature names")
         labels = None if recording.labels is None else read_labels(recording.labels, len(x))

@@ -97,7 +97,7 @@ def _along_paths(
             if job.mode == "viterbi":
                 best, best_score = model.kernels.Sequence(job.engine, x).viterbi(path)
                 path, score = best.astype(np.int32), score + best_score
-            if path is None or not len(path):
+            if path is None:
                 continue
             sums.add_path(x, path)
         except Error as error:

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from streamhmm.checks import Floats
 from streamhmm.errors import Error
 from streamhmm.frames import is_missing
+from streamhmm.kernels import LARGEST_VALUE
 
+CLUSTERS_A_WINDOW = 4
 SCAN_FRAMES = 1 << 16
 MAX_SYMBOLS = 1 << 20
 
@@ -21,6 +23,7 @@ class Outline:
     """The shape of the data, before any model says how to read it."""
 
     frames: int = 0
+    sequences: int = 0
     width: int = 0
     features: tuple[str, ...] | None = None
     labels: frozenset[Any] = frozenset()  # None among them if any frame is unlabelled
@@ -31,6 +34,7 @@ class Outline:
         symbols = {c: self.symbols.get(c, s) | s for c, s in other.symbols.items()}
         return Outline(
             self.frames + other.frames,
+            self.sequences + other.sequences,
             first.width,
             first.features,
             self.labels | other.labels,
@@ -64,10 +68,10 @@ def distinct_frames(sequences: Sequence[NDArray[Any]], enough: int) -> frozenset
 
 @dataclass(frozen=True)
 class Sketch:
-    """Statistics of a sample of the encoded frames, one row for each shard or cluster."""
+    """Statistics of a sample of the encoded frames, by window or by cluster."""
 
-    steps: Floats  # a small step between successive values of each column; NaN if none differ
-    sizes: Floats  # (clusters,) the frames that each stands for
+    steps: Floats  # (windows, D): a small step between successive values; NaN if none differ
+    sizes: Floats  # (clusters,) the sampled frames in each
     centres: Floats  # (clusters, D); NaN where a column is missing throughout
     variances: Floats  # (clusters, D), within each
 
@@ -93,46 +97,52 @@ class Sketch:
         return np.where(typical > 0, typical, 1.0).clip(1e-140)
 
 
-def sketch(sequences: Sequence[NDArray[Any]], clusters: int, size: int) -> Sketch:
-    frames = sum(map(len, sequences))
-    sample = np.concatenate(spread_windows(sequences, size / frames, 16), dtype=float)
-    sample[~(np.abs(sample) < 1e150)] = np.nan  # the first E-step names such a value
-    steps = np.sort(np.abs(np.diff(sample, axis=0, append=np.nan)), axis=0)  # NaN sorts last
-    zeros, known = (steps == 0).sum(axis=0), (steps >= 0).sum(axis=0)
-    small = steps[zeros + (known - zeros) // 10, np.arange(sample.shape[1])]
+def sketch(windows: Sequence[NDArray[Any]]) -> Sketch:
+    """Each window is summarised alone, so it does not matter which shard holds it."""
+    lengths = np.array([len(window) for window in windows])
+    exists = np.arange(lengths.max()) < lengths[:, None]
+    sample = np.full((*exists.shape, windows[0].shape[1]), np.nan)  # (windows, frames, D)
+    sample[exists] = np.concatenate(windows)
+    sample[np.abs(sample) >= LARGEST_VALUE] = np.nan  # the first E-step names such a value
+    steps = np.sort(np.abs(np.diff(sample, axis=1, append=np.nan)), axis=1)  # NaN sorts last
+    zeros, known = (steps == 0).sum(axis=1), (steps >= 0).sum(axis=1)
+    small = np.take_along_axis(steps, (zeros + (known - zeros) // 10)[:, None], axis=1)[:, 0]
 
-    # One round of k-means from evenly spaced frames, or a single cluster.
+    # One round of k-means in each window, from evenly spaced frames.
     present = ~np.isnan(sample)
-    origin = np.nan_to_num(sample[present.argmax(axis=0), np.arange(sample.shape[1])])
-    offsets = np.where(present, sample - origin, 0.0)
-    means = offsets.sum(axis=0) / present.sum(axis=0).clip(1)
-    scaled = np.where(present, offsets - means, 0.0)
-    scaled /= scaled.std(axis=0).clip(1e-300)
-    seeds = scaled[:: -(-len(scaled) // clusters)]
-    distances = (seeds**2).sum(axis=1) - 2 * scaled @ seeds.T
+    origins = np.nan_to_num(np.take_along_axis(sample, present.argmax(axis=1)[:, None], axis=1))
+    offsets = np.where(present, sample - origins, 0.0)
+    scaled = offsets / np.abs(offsets).max(axis=1, keepdims=True).clip(1e-300)
+    places = np.arange(CLUSTERS_A_WINDOW) * lengths[:, None] // CLUSTERS_A_WINDOW
+    seeds = np.take_along_axis(scaled, places[:, :, None], axis=1)
+    distances = (seeds**2).sum(axis=2, keepdims=True) - 2 * seeds @ scaled.swapaxes(1, 2)
     # Rounding decides nothing, so other units give the same clusters.
     nearest = (distances <= distances.min(axis=1, keepdims=True) + 1e-6).argmax(axis=1)
-    nearest = np.unique(nearest, return_inverse=True)[1]
-
-    def totals(values: NDArray[Any]) -> Floats:
-        return np.array([np.bincount(nearest, column) for column in values.T], float).T
-
-    counts = totals(present)
-    centres = totals(offsets) / counts.clip(1)
-    variances = totals(present * (offsets - centres[nearest]) ** 2) / counts.clip(1)
-    sizes = np.bincount(nearest).astype(float) * (frames / len(sample))
-    return Sketch(small[None], sizes, np.where(counts > 0, origin + centres, np.nan), variances)
+    members = ((nearest[:, None] == np.arange(CLUSTERS_A_WINDOW)[:, None]) & exists[:, None]) * 1.0
+    counts = members @ present
+    centres = members @ offsets / counts.clip(1)
+    residuals = present * (offsets - np.take_along_axis(centres, nearest[:, :, None], axis=1))
+    variances = members @ residuals**2 / counts.clip(1)
+    sizes = members.sum(axis=2)
+    used = sizes > 0
+    centres = np.where(counts > 0, origins + centres, np.nan)
+    return Sketch(small, sizes[used], centres[used], variances[used])
 
 
 def spread_windows(
-    sequences: Sequence[NDArray[Any]], fraction: float, length: int
+    sequences: Sequence[NDArray[Any]], first: int, whole: Outline, frames: float, length: int
 ) -> list[NDArray[Any]]:
-    """About `fraction` of the frames, as evenly spread windows of up to `length`."""
-    if fraction >= 1:
-        return list(sequences)
-    counts = np.cumsum([0, *(-(-len(x) // length) for x in sequences)])
-    wanted = max(1, round(counts[-1] * fraction))
-    chosen = ((np.arange(wanted) + 0.5) * counts[-1] / wanted).astype(int)
-    owners = counts.searchsorted(chosen, side="right") - 1
-    starts = (chosen - counts[owners]) * length
-    return [sequences[k][start : start + length] for k, start in zip(owners, starts, strict=True)]
+    """This shard's part of about `frames` frames, in windows spread evenly over all the data.
+
+    `first` is the number of frames in the shards before it.
+    """
+    if frames >= whole.frames:
+        return [x[k : k + length] for x in sequences for k in range(0, len(x), length)]
+    wanted = max(1, round(frames / min(length, whole.frames / whole.sequences)))
+    bounds = first + np.cumsum([0, *map(len, sequences)])
+    places = (2 * np.arange(wanted) + 1) * whole.frames // (2 * wanted)
+    places = places[(places >= first) & (places < bounds[-1])]
+    owners = bounds.searchsorted(places, side="right") - 1
+    starts = (places - bounds[owners]) // length * length
+    chosen = dict.fromkeys(zip(owners.tolist(), starts.tolist(), strict=True))
+    return [sequences[k][start : start + length] for k, start in chosen]

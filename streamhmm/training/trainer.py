@@ -79,7 +79,8 @@ class Trainer:
             )
             reorder = settings.topology == "full" and not labels
             size = free_parameters(shape, starter.rules)
-            results.append(self._finish(start, starter.rules, size, suffix, reorder))
+            fewest = starter.fewest_frames(n) if reorder and settings.tol is not None else 0.0
+            results.append(self._finish(start, starter.rules, size, suffix, reorder, fewest))
             chosen = min(results, key=lambda result: getattr(result, criterion))
             self.best, self._has_result = chosen.model, True
         return replace(chosen, candidates=tuple(results)) if len(results) > 1 else chosen
@@ -95,15 +96,23 @@ class Trainer:
     def _pass(self, model: HMM, mode: Mode) -> Statistics:
         return self._corpus.statistics([Job(model, mode)])[0]
 
-    def _finish(self, start: HMM, rules: Rules, size: int, suffix: str, reorder: bool) -> FitResult:
+    def _finish(
+        self, start: HMM, rules: Rules, size: int, suffix: str, reorder: bool, fewest: float = 0.0
+    ) -> FitResult:
+        """The final run. It stops short of a state shrinking below `fewest` frames."""
         settings = self._settings
         groups = [*GROUPS, *(name for part in start.emission.leaves() for name in part.parameters)]
         for group in settings.fixed:
             one_of("each name in fixed", group, [name for name in groups if name != "symbols"])
         stepper, run = Stepper(self._corpus, rules, settings.method), Run(start)
-        steps, converged = count(1), False
+        steps, converged, collapsing = count(1), False, False
         while len(run.history) < settings.max_iter and not converged:
+            before = run.previous
             stepper.step([run])
+            if collapsing := _least(run.previous) < fewest <= _least(before):
+                assert before is not None
+                run = Run(before[0], run.history[:-2], run.objective[:-2])
+                break
             converged = settings.tol is not None and abs(run.gain()) <= settings.tol
             self._report("training" + suffix, steps, settings.max_iter, run)
         model = run.model
@@ -114,7 +123,9 @@ class Trainer:
             occupancy = occupancy[order]
         score = self._pass(model, "score")
         warnings = diagnose(model, occupancy, rules)
-        if settings.tol is not None and not converged:
+        if collapsing:
+            warnings.append("stopped early, as a state was collapsing onto a few frames")
+        elif settings.tol is not None and not converged:
             warnings.append(f"not converged after {settings.max_iter} iterations")
         return FitResult(
             model,
@@ -128,3 +139,8 @@ class Trainer:
             starved_states(occupancy),
             tuple(warnings),
         )
+
+
+def _least(entered: tuple[HMM, Statistics] | None) -> float:
+    """The frames in the smallest state."""
+    return float(entered[1].occupancy(entered[0]).min()) if entered else 0.0
