@@ -132,6 +132,8 @@ cdef void smooth_scaled(
         small_steps_back(chain, rows, count, spare, smoothed, counts, 4)
     elif chain.height == 8:
         small_steps_back(chain, rows, count, spare, smoothed, counts, 8)
+    elif SMALL > 8 and chain.height <= SMALL:
+        small_steps_back(chain, rows, count, spare, smoothed, counts, SMALL)
     else:
         scaled_steps_back(chain, rows, count, spare, smoothed, counts)
 

@@ -25,11 +25,6 @@ cdef inline bint fail(Work* work, Failure failure, Py_ssize_t frame) noexcept no
     return False
 
 
-cdef inline cnp.ndarray empty(Py_ssize_t size, int kind):
-    cdef cnp.npy_intp length = size
-    return cnp.PyArray_EMPTY(1, &length, kind, 0)
-
-
 @cython.final
 cdef class Engine:
     """`explain(frame)` says what is wrong with a frame that the scorer refuses."""

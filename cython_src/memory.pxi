@@ -21,10 +21,16 @@ cdef inline double* cache_aligned(void* address) noexcept nogil:
     return <double*>((<size_t>address + 63) & ~(<size_t>63))
 
 
+cdef inline cnp.ndarray empty(Py_ssize_t size, int kind):
+    cdef cnp.npy_intp length = size
+    return cnp.PyArray_EMPTY(1, &length, kind, 0)
+
+
 cdef cnp.ndarray aligned(shape, double value):
     """A filled array that starts on a cache line."""
     cdef Py_ssize_t size = prod(shape)
-    cdef cnp.ndarray spare = np.full(size + 8, value)
+    cdef cnp.ndarray spare = empty(size + 8, cnp.NPY_DOUBLE)
+    fill(doubles(spare), size + 8, value)
     cdef Py_ssize_t skip = cache_aligned(doubles(spare)) - doubles(spare)
     return spare[skip:skip + size].reshape(shape)
 
@@ -47,14 +53,18 @@ cdef class Parameters:
         result[..., :table.shape[table.ndim - 1]] = table
         return <double*>self.keep(result)
 
-    cdef double* panels(self, table, Py_ssize_t padded, filler) except NULL:
+    cdef double* panels(self, table, Py_ssize_t padded, filler=None) except NULL:
         """Keep a (states, entries) table as [vector][entry][lane], the order kernels read it in."""
-        n, entries = table.shape
-        whole = np.empty((padded, entries))
-        whole[:n] = table
-        whole[n:] = filler
-        result = aligned((padded // LANES, entries, LANES), 0.0)
-        result[...] = whole.reshape(padded // LANES, LANES, entries).transpose(0, 2, 1)
+        cdef const double[:, :] values = table
+        cdef Py_ssize_t i, k, n = values.shape[0], entries = values.shape[1]
+        cdef const double[:] padding = np.zeros(entries) if filler is None else filler
+        cdef cnp.ndarray result = aligned((padded * entries,), 0.0)
+        cdef double* out = doubles(result)
+        for i in range(padded):
+            for k in range(entries):
+                out[(i // LANES * entries + k) * LANES + i % LANES] = (
+                    values[i, k] if i < n else padding[k]
+                )
         return <double*>self.keep(result)
 
 

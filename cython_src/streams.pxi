@@ -225,10 +225,15 @@ cdef class Streams:
             )
         return True
 
-    def finish(self):
-        """End the stream: apply the end probabilities and release everything still held."""
+    def finish(self, bint ended):
+        """Release everything still held, applying the end probabilities if it has `ended`."""
         self.require_idle()
-        cdef const Chain* chain = self.policy.chain
+        cdef Chain closing = self.policy.chain[0]
+        cdef const Chain* chain = &closing
+        cdef Policy policy = self.policy
+        policy.chain = chain
+        if not ended:
+            closing.log_end = NULL
         cdef Py_ssize_t k, seen = self.offset, tail = min(seen, self.policy.lag), n = chain.n
         cdef Work work
         _memory = self.engine.open_work(&work, tail, detour_size(chain, tail) * self.policy.legal)
@@ -249,7 +254,7 @@ cdef class Streams:
             if rows != NULL:
                 smooth_in_place(chain, rows, tail, &work)
         for k in range(self.count):
-            if not release_tail(&self.policy, self.survivors + k, &out.release, &work):
+            if not release_tail(&policy, self.survivors + k, &out.release, &work):
                 self.abandon(&work, NULL, backup, k, work.failed_frame)
         self.finished = True
         return self.commit(update)

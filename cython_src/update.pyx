@@ -2,7 +2,10 @@
 
 import numpy as np
 
+cimport cython
 
+
+@cython.no_gc
 cdef class Update:
     """The answer to one chunk.
 

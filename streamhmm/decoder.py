@@ -48,9 +48,10 @@ class _Streams:
         """Take any number of frames. If this raises, nothing has changed."""
         return self._streams.push(chunk)
 
-    def finish(self) -> Update:
-        """End the stream: apply the end probabilities and release everything still held."""
-        return self._streams.finish()
+    def finish(self, ended: bool = True) -> Update:
+        """Release everything still held. A stream that was cut short has not `ended`, and pays no
+        end probability."""
+        return self._streams.finish(ended)
 
 
 class Decoder(_Streams):

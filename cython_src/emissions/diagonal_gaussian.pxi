@@ -35,10 +35,10 @@ cdef class DiagonalGaussianScorer(GaussianScorer):
         self.set_shape(len(means), means.shape[1], padded)
         self.statistics_rows = 3 * self.width
         normalisers = -0.5 * (np.log(variances) + log(2 * M_PI))
-        self.means = self.panels(means, self.padded, 0.0)
-        self.centres = self.means if centres is means else self.panels(centres, self.padded, 0.0)
-        self.curvatures = self.panels(-0.5 / variances, self.padded, 0.0)
-        self.normalisers = self.panels(normalisers, self.padded, 0.0)
+        self.means = self.panels(means, self.padded)
+        self.centres = self.means if centres is means else self.panels(centres, self.padded)
+        self.curvatures = self.panels(-0.5 / variances, self.padded)
+        self.normalisers = self.panels(normalisers, self.padded)
         self.constants = self.rows(normalisers.sum(axis=1), self.padded, -INFINITY)
 
     cdef inline Py_ssize_t score_tiles(

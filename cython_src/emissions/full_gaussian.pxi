@@ -26,8 +26,8 @@ cdef class FullGaussianScorer(GaussianScorer):
         whitening = np.linalg.inv(factors) / (scales[:, None, :] * sqrt(2.0))
         lower = np.tri(self.width, dtype=bool)
         self.whitening = self.panels(whitening[:, lower], self.padded, np.eye(self.width)[lower])
-        self.means = self.panels(means, self.padded, 0.0)
-        self.centres = self.means if centres is means else self.panels(centres, self.padded, 0.0)
+        self.means = self.panels(means, self.padded)
+        self.centres = self.means if centres is means else self.panels(centres, self.padded)
         log_volumes = np.log(np.einsum("nii->ni", factors) * scales * sqrt(2 * M_PI)).sum(axis=1)
         self.constants = self.rows(-log_volumes, self.padded, -INFINITY)
 

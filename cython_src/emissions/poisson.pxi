@@ -18,8 +18,8 @@ cdef class PoissonScorer(Scorer):
     def __init__(self, rates):
         self.set_shape(len(rates), rates.shape[1])
         self.statistics_rows = 2 * self.width
-        self.rates = self.panels(rates, self.padded, 0.0)
-        self.log_rates = self.panels(safe_log(rates), self.padded, 0.0)
+        self.rates = self.panels(rates, self.padded)
+        self.log_rates = self.panels(safe_log(rates), self.padded)
         self.blank = self.rows(np.zeros(self.n), self.padded, -INFINITY)
 
     cdef Py_ssize_t score(

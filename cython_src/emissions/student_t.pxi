@@ -22,11 +22,11 @@ cdef class StudentTScorer(Scorer):
     def __init__(self, means, scales, degrees, normalisers, centres):
         self.set_shape(len(means), means.shape[1])
         self.statistics_rows = 5 * self.width
-        self.means = self.panels(means, self.padded, 0.0)
-        self.centres = self.panels(centres, self.padded, 0.0)
-        self.stretches = self.panels(1 / (np.sqrt(degrees) * scales), self.padded, 0.0)
-        self.powers = self.panels(-0.5 * (degrees + 1), self.padded, 0.0)
-        self.normalisers = self.panels(normalisers, self.padded, 0.0)
+        self.means = self.panels(means, self.padded)
+        self.centres = self.panels(centres, self.padded)
+        self.stretches = self.panels(1 / (np.sqrt(degrees) * scales), self.padded)
+        self.powers = self.panels(-0.5 * (degrees + 1), self.padded)
+        self.normalisers = self.panels(normalisers, self.padded)
         self.blank = self.rows(np.zeros(self.n), self.padded, -INFINITY)
 
     cdef inline vec distance(self, double value, Py_ssize_t place) noexcept nogil:

@@ -1,5 +1,6 @@
 """Arranges a chain's arcs in slots: one arc for each lane of a vector of target states."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ Indexes = NDArray[np.int64]
 # The ways for a slot's lanes to find their sources, numbered as in the kernels, and their costs.
 ONE_SOURCE, BAND, SCATTERED = range(3)
 SLOT_COSTS = np.array([[1.0], [1.0], [2.5]])
+# Training builds thousands of small, fully connected chains.
+CACHED_ARCS = 64 * 64
 
 
 class Layout(NamedTuple):
@@ -24,6 +27,20 @@ def arrange_arcs(
     sources: Indexes, targets: Indexes, n: int, padded: int, lanes: int, mostly_full: bool
 ) -> Layout:
     """Give each vector the kind of slot that is cheapest for it. Arcs come sorted by source."""
+    if len(sources) == n * n <= CACHED_ARCS:
+        return _complete(n, padded, lanes)
+    return _arrange(sources, targets, n, padded, lanes, mostly_full)
+
+
+@cache
+def _complete(n: int, padded: int, lanes: int) -> Layout:
+    sources, targets = np.divmod(np.arange(n * n), n)
+    return _arrange(sources, targets, n, padded, lanes, True)
+
+
+def _arrange(
+    sources: Indexes, targets: Indexes, n: int, padded: int, lanes: int, mostly_full: bool
+) -> Layout:
     vectors = padded // lanes
     vector, lane = np.divmod(targets, lanes)
     if mostly_full:

@@ -22,6 +22,10 @@ class Run:
     # The model that entered the last iteration, and its statistics.
     previous: tuple[HMM, Statistics] | None = None
 
+    def score(self) -> float:
+        """The objective a frame, in the last iteration."""
+        return self.objective[-1] / self.previous[1].frames if self.previous else float("-inf")
+
     def gain(self) -> float:
         """How much the objective rose, a frame, between the last two iterations."""
         if self.previous is None or len(self.objective) < 2:

@@ -16,10 +16,12 @@ from streamhmm.training.survey import Sketch
 
 DEFAULT_RESTARTS = 8
 STAYING = (0.9, 0.99, 0.0, 0.999, 0.5, 0.0)
-RESTART_ITERATIONS = 4
-SPLIT_ITERATIONS = 6
+RESTART_ITERATIONS = 3
+SPLIT_ITERATIONS = 4
 MERGED_ITERATIONS = 8
 SURVIVORS = 2
+PROGRESS = 1e-3  # a gain a frame that shows a new optimum
+STALLED = 1e-5  # a gain a frame
 # Rounds of split-and-merge: more states have more optima, and more frames tell more of them apart.
 ROUNDS_A_STATE = 2
 FRAMES_A_ROUND = 2500
@@ -55,11 +57,18 @@ class Search:
         for keep in (max(restarts // 2, SURVIVORS), SURVIVORS):
             runs = self._ranked(self._advanced(runs, RESTART_ITERATIONS))[:keep]
         if self.n <= MAX_REGROUPED_STATES and self.flat.n_states is not None:
+            fruitless = 0
             for turn in range(self._rounds()):
-                # One offspring takes the best merges; the other must divide each state in turn.
-                parents = {None: runs[turn % 2], turn % self.n: runs[0]}
-                offspring = self._advanced(self._regrouped(parents), MERGED_ITERATIONS, runs)
-                runs = self._ranked(runs + offspring)[:SURVIVORS]
+                # One offspring must divide each state in turn. While the search gains, another
+                # takes whichever merges are best.
+                parents: dict[int | None, Run] = {turn % self.n: runs[0]}
+                if not fruitless:
+                    parents[None] = runs[turn % 2]
+                offspring = self._advanced(self._regrouped(parents), MERGED_ITERATIONS, runs[0])
+                before, runs = runs[0], self._ranked(runs + offspring)[:SURVIVORS]
+                fruitless = 0 if runs[0].score() > before.score() + PROGRESS else fruitless + 1
+                if fruitless >= max(self.n, FEWEST_ROUNDS):
+                    break
         return runs[0]
 
     def best_mixture(self, grown: HMM, components: int, restarts: int) -> HMM:
@@ -78,12 +87,20 @@ class Search:
         )
         return int(np.clip(wanted, FEWEST_ROUNDS, MAX_ROUNDS))
 
-    def _advanced(
-        self, runs: list[Run], iterations: int, others: list[Run] | None = None
-    ) -> list[Run]:
-        for _ in range(iterations):
-            self.stepper.step(runs)
-            self.report(max(runs + (others or []), key=lambda run: run.objective[-1]))
+    def _advanced(self, runs: list[Run], iterations: int, rival: Run | None = None) -> list[Run]:
+        """A run rests once it has stalled, or could not catch `rival` even at its present pace."""
+        active = runs
+        for left in range(iterations - 1, -1, -1):
+            self.stepper.step(active)
+            self.report(max([*runs, rival] if rival else runs, key=Run.score))
+            if rival:
+                active = [
+                    run
+                    for run in active
+                    if run.gain() > STALLED and run.score() + left * run.gain() > rival.score()
+                ]
+            if not active:
+                break
         return runs
 
     def _regrouped(self, parents: dict[int | None, Run]) -> list[Run]:
@@ -109,7 +126,7 @@ class Search:
             model, statistics = run.previous
             occupancy: Floats = statistics.occupancy(model)
             collapsed = int((occupancy < self._fewest(statistics.frames)).sum())
-            return collapsed, -run.objective[-1] / statistics.frames
+            return collapsed, -run.score()
 
         # Differences within rounding decide nothing, so other units give the same order.
         merits = [merit(run) for run in runs]
