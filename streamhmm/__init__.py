@@ -19,12 +19,16 @@ if TYPE_CHECKING:
     from streamhmm.io.hmmlearn import from_hmmlearn
     from streamhmm.io.model_file import load
     from streamhmm.model import HMM
+    from streamhmm.service.aio import AsyncClient, AsyncSubscriber
     from streamhmm.service.client import Client
+    from streamhmm.service.errors import MissedFrames, PartlyRefused, ServerTimeout, ServiceError
     from streamhmm.service.subscriber import Subscriber
     from streamhmm.training import FitResult, fit
 
 # Each name loads its module when first used, which keeps `streamhmm --help` quick.
 _HOMES = {
+    "AsyncClient": "service.aio",
+    "AsyncSubscriber": "service.aio",
     "Categorical": "emissions",
     "Client": "service.client",
     "Decoder": "decoder",
@@ -33,9 +37,13 @@ _HOMES = {
     "Gaussian": "emissions",
     "GaussianMixture": "emissions",
     "HMM": "model",
+    "MissedFrames": "service.errors",
+    "PartlyRefused": "service.errors",
     "Poisson": "emissions",
     "Product": "emissions",
     "Scores": "emissions",
+    "ServerTimeout": "service.errors",
+    "ServiceError": "service.errors",
     "StudentT": "emissions",
     "Subscriber": "service.subscriber",
     "Update": "decoder",
@@ -46,6 +54,8 @@ _HOMES = {
 
 __all__ = [
     "HMM",
+    "AsyncClient",
+    "AsyncSubscriber",
     "Categorical",
     "Client",
     "Decoder",
@@ -55,9 +65,13 @@ __all__ = [
     "Gaussian",
     "GaussianMixture",
     "ImpossibleObservation",
+    "MissedFrames",
+    "PartlyRefused",
     "Poisson",
     "Product",
     "Scores",
+    "ServerTimeout",
+    "ServiceError",
     "StudentT",
     "Subscriber",
     "Update",

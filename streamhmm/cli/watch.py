@@ -14,7 +14,7 @@ from streamhmm.service import DEFAULT_ADDRESS, DEFAULT_TIMEOUT
 from streamhmm.service.errors import MissedFrames
 
 if TYPE_CHECKING:
-    from streamhmm.service.feed import StreamUpdate
+    from streamhmm.service.update import StreamUpdate
 
 Server = Annotated[str, Option(metavar="ADDRESS", help="The server's --bind address.")]
 Timeout = Annotated[float, Option(metavar="SECONDS", help="How long the server may stay silent.")]

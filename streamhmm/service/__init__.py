@@ -1,4 +1,4 @@
-"""The ZeroMQ service. Only `server`, `connection`, `client` and `subscriber` touch sockets."""
+"""The ZeroMQ service. What messages mean is kept apart from the sockets that carry them."""
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5570"
 DEFAULT_PUBLISH_ADDRESS = "tcp://127.0.0.1:5571"

@@ -1,64 +1,74 @@
-"""The blocking client: open named streams on a server and push frames to them."""
+"""The blocking client: open named streams on servers and push frames to them."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
-from streamhmm import Error, Update
 from streamhmm.checks import Floats
-from streamhmm.service import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, producer
-from streamhmm.service.connection import Connection
-from streamhmm.service.protocol import ModelInfo, choose_model
+from streamhmm.service import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, many, session
+from streamhmm.service.blocking import Runner
+from streamhmm.service.link import Links
+from streamhmm.service.producer import Producer
+from streamhmm.service.protocol import ModelInfo, Report, StreamState, choose_model
+from streamhmm.service.security import KeyPath, credentials
+from streamhmm.service.update import StreamUpdate
 
 
-class Stream:
+class Stream(session.StreamHandle):
     """A decoder that lives in the server. `Client.open` makes one."""
 
-    def __init__(self, connection: Connection, state: producer.Producer) -> None:
-        self._connection = connection
-        self._state = state
-        self.name = state.opened.stream
-        self.model = state.opened.model
+    def __init__(self, runner: Runner, producer: Producer) -> None:
+        super().__init__(producer)
+        self._run = runner.run
 
-    @property
-    def offset(self) -> int:
-        """How many frames the server has acknowledged."""
-        return self._state.offset
-
-    @property
-    def finished(self) -> bool:
-        return self._state.finished
-
-    def push(self, chunk: Any) -> Update:
+    def push(self, chunk: Any) -> StreamUpdate:
         """Decode a chunk as `Decoder.push` does: all of it or, if it is refused, none.
 
         After a `ServerTimeout`, push the same chunk again; it is never decoded twice.
         """
-        return self._connection.run(self._state.push(chunk))
+        return self._run(self.producer.push(chunk))
 
-    def finish(self) -> Update:
+    def push_all(self, chunks: Iterable[Any]) -> list[StreamUpdate]:
+        """`push` each chunk, without waiting for one answer before sending the next."""
+        return self._run(self.producer.push_all(chunks))
+
+    def finish(self) -> StreamUpdate:
         """Release the tail of the path, and free the stream's name."""
-        return self._connection.run(self._state.finish())
+        return self._run(self.producer.finish())
 
     def forecast(self, steps: int) -> Floats:
         """As `Decoder.forecast`."""
-        return self._connection.run(self._state.forecast(steps))
+        return self._run(self.producer.forecast(steps))
 
     def snapshot(self) -> bytes:
         """The stream's state, for `Decoder.restore` or `Client.restore`."""
-        return self._connection.run(self._state.snapshot())
+        return self._run(self.producer.snapshot())
+
+    def checkpoint(self) -> int | None:
+        """Have the server save every frame so far; returns `durable`."""
+        return self._run(self.producer.checkpoint())
 
 
 class Client:
-    """A connection to `streamhmm serve` that waits `timeout` seconds for each reply.
+    """A connection to one server, or to several that streams are spread over.
 
-    Threads may share it; their calls take turns. Closing it leaves its streams open.
+    A request is repeated until it is answered or `timeout` seconds have passed. `key` and
+    `server_key` are CURVE key files. Threads may share a client. Its streams outlive it.
     """
 
-    def __init__(self, address: str = DEFAULT_ADDRESS, timeout: float = DEFAULT_TIMEOUT) -> None:
-        self._connection = Connection(address, timeout)
+    def __init__(
+        self,
+        address: str | Iterable[str] = DEFAULT_ADDRESS,
+        timeout: float = DEFAULT_TIMEOUT,
+        *,
+        key: KeyPath | None = None,
+        server_key: KeyPath | None = None,
+    ) -> None:
+        self._links = Links(address, timeout, credentials(key, server_key))
+        self._runner = Runner(self._links)
 
     def models(self) -> dict[str, ModelInfo]:
-        """The models that the server offers, by name."""
-        return {info.name: info for info in self._connection.run(producer.hello()).models}
+        """The models that the (first) server offers, by name."""
+        return self._runner.run(session.models(self._links))
 
     def describe(self, model: str | None = None) -> ModelInfo:
         """The model that `open` would use."""
@@ -73,27 +83,40 @@ class Client:
         eager: bool = False,
         legal: bool = False,
         *,
+        follow: bool = False,
         resume: bool = True,
     ) -> Stream:
         """Start a stream, or take over the open one of that name at its `offset`.
 
-        `model` may be left out if the server has only one. With `resume=False`, a stream that
-        already holds frames is refused. The other options are those of `Decoder`.
+        `model` may be left out if the server has only one. With `follow`, the stream moves to new
+        versions of its model. With `resume=False`, a stream that already holds frames is refused.
+        The other options are those of `Decoder`.
         """
-        exchange = producer.open_stream(
-            name, model=model, lag=lag, smooth=smooth, eager=eager, legal=legal, resume=resume
+        options = {"lag": lag, "smooth": smooth, "eager": eager, "legal": legal, "follow": follow}
+        exchange = session.open_stream(
+            self._links, name, None, model=model, resume=resume, **options
         )
-        return Stream(self._connection, self._connection.run(exchange))
+        return Stream(self._runner, self._runner.run(exchange))
 
     def restore(self, name: str, snapshot: bytes, model: str | None = None) -> Stream:
         """Start a stream from a snapshot of a local or served decoder, with its options."""
-        if not snapshot:
-            raise Error("the snapshot is empty")
-        exchange = producer.open_stream(name, snapshot, model=model)
-        return Stream(self._connection, self._connection.run(exchange))
+        exchange = session.open_stream(self._links, name, snapshot, model=model)
+        return Stream(self._runner, self._runner.run(exchange))
+
+    def push_many(self, streams: Any, chunks: Any = None) -> dict[str, StreamUpdate]:
+        """Push `{stream: chunk}`, or a list of streams and their chunks; updates by name."""
+        return self._runner.run(many.push_many(*session.paired(self._links, streams, chunks)))
+
+    def current(self, name: str) -> StreamState:
+        """Where any stream stands now."""
+        return self._runner.run(session.current(self._links, name))
+
+    def status(self) -> dict[str, Report]:
+        """The health of each server, by address."""
+        return self._runner.run(session.status(self._links))
 
     def close(self) -> None:
-        self._connection.close()
+        self._runner.close()
 
     def __enter__(self) -> Self:
         return self

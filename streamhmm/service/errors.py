@@ -1,5 +1,7 @@
 """The errors that only the service raises."""
 
+from typing import Any
+
 from streamhmm.errors import Error
 
 
@@ -19,10 +21,26 @@ class ServerTimeout(Error):
     """The server did not answer in time."""
 
 
-class MissedFrames(Error):
-    """A subscriber fell behind and lost the updates of frames `start` to `stop` - 1.
+class PartlyRefused(Error):
+    """Some chunks of one call were decoded, and their `updates` are here; `errors` has the rest.
 
-    `stop` is None when the loss runs to the end of a stream whose name has since been reused.
+    Both are keyed by the stream's name for `push_many`, and by the chunk's index for `push_all`.
+    """
+
+    def __init__(self, updates: dict[Any, Any], errors: dict[Any, Error]) -> None:
+        super().__init__(updates, errors)
+        self.updates, self.errors = updates, errors
+
+    def __str__(self) -> str:
+        key, error = next(iter(self.errors.items()))
+        where = f"chunk {key}" if isinstance(key, int) else f"stream {key!r}"
+        return f"{where}: {error} ({len(self.updates)} decoded, {len(self.errors)} refused)"
+
+
+class MissedFrames(Error):
+    """A subscriber lost the updates of frames `start` to `stop` - 1.
+
+    `stop` is None when the loss runs to the end of a stream that the server no longer has.
     `final` says that the stream's last update is among those lost. Reading may continue.
     """
 
@@ -41,4 +59,4 @@ class MissedFrames(Error):
         else:
             lost = f"frames {self.start} to {self.stop - 1}"
             lost += " and the final update" if self.final else ""
-        return f"the subscriber fell behind and missed {lost} of stream {self.stream!r}"
+        return f"the subscriber missed {lost} of stream {self.stream!r}"

@@ -1,110 +1,188 @@
-"""The subscriber's side of the protocol: published messages in, updates and losses out.
+"""One server's published messages in; every update once and in order, or its loss, out.
 
-No sockets. Each update names the one before it, which shows a loss in mid-stream; marks show a
-loss that no update follows.
+Offsets show a loss in mid-stream, and marks show one that no update follows. What was lost is
+asked for again, and what comes twice, as it does after a restart, is dropped.
 """
 
 import secrets
-from collections import deque
-from collections.abc import Iterable
+from collections import OrderedDict, deque
+from dataclasses import dataclass
 
-from streamhmm import Update
-from streamhmm.errors import Error
-from streamhmm.service import protocol
+from streamhmm.service import limits, protocol
 from streamhmm.service.arrays import unpack_update
-from streamhmm.service.errors import MissedFrames, ServiceError
-from streamhmm.service.limits import check_name
-from streamhmm.service.producer import next_id
-from streamhmm.service.protocol import Decoded, Mark, Position
+from streamhmm.service.errors import MissedFrames
+from streamhmm.service.link import Exchange, Link, next_id
+from streamhmm.service.protocol import Decoded, Mark, Position, expect
+from streamhmm.service.update import StreamUpdate
+
+Event = StreamUpdate | MissedFrames
 
 
-class StreamUpdate(Update):
-    """An `Update` that names its `stream` and `model`; `final` says the stream has finished."""
+@dataclass(slots=True)
+class _Place:
+    """How far the latest use of a name has been accounted for."""
 
-    stream: str
-    model: str
-    final: bool
-
-
-def checked_names(streams: Iterable[str] | None) -> list[str] | None:
-    if streams is None:
-        return None
-    names = [streams] if isinstance(streams, str) else list(streams)
-    if not names:
-        raise Error("the list of streams is empty; pass None to receive every stream")
-    for name in names:
-        check_name(name)
-    return names
+    epoch: int
+    offset: int
+    final: bool = False
+    path_offset: int = 0
+    smoothed_offset: int = 0
 
 
 class Feed:
-    def __init__(self, streams: list[str] | None, run: str) -> None:
-        self.events: deque[StreamUpdate | MissedFrames] = deque()
-        self._streams = streams
-        self._run = run
+    def __init__(
+        self, link: Link, streams: list[str] | None, changes: bool, events: deque[Event]
+    ) -> None:
+        self.link = link
+        self.marked_run = ""  # the run of the server that is known to hold every subscription
+        self._streams, self._changes, self._events = streams, changes, events
         self._token = secrets.token_hex(8)
-        self._marked: int | None = None  # everything up to this tick is accounted for
-        self._positions: dict[str, Position] = {}
-
-    @property
-    def live(self) -> bool:
-        """Whether the server has shown that it holds every subscription."""
-        return self._marked is not None
+        self._tick: int | None = None
+        self._places: dict[str, _Place] = {}
+        self._finished: OrderedDict[str, None] = OrderedDict()
 
     def topics(self) -> list[bytes]:
         """To be subscribed to in order: a mark, whose topic is last, then confirms them all."""
-        if self._streams is None:
-            updates = [protocol.ALL_UPDATES]
-        else:
-            updates = [protocol.update_topic(name) for name in self._streams]
+        kind = protocol.CHANGES if self._changes else protocol.UPDATES
+        names = self._streams
+        updates = [kind] if names is None else [protocol.stream_topic(kind, s) for s in names]
         return [*updates, protocol.mark_topic(self._token)]
 
-    def ping(self) -> protocol.Ping:
-        return protocol.Ping(next_id(), self._token, self._streams, self._marked)
+    def ping(self) -> bytes:
+        ping = protocol.Ping(next_id(), self._token, self._streams, self.marked_run, self._tick)
+        return protocol.pack(ping)
 
-    def check_run(self, run: str) -> None:
-        if run != self._run:
-            raise ServiceError("the server has restarted and lost its streams", "restarted")
-
-    def receive(self, message: bytes) -> None:
+    def receive(self, message: bytes) -> Exchange[None]:
+        """If this is interrupted, a later mark brings back what it had not yet handed on."""
         header, body = protocol.unpack(protocol.PUBLICATIONS, message.partition(b"\n")[2])
-        self.check_run(header.run)
         if isinstance(header, Mark):
-            self._mark(header)
-        elif self.live:
-            self._update(header, body)
-
-    def _update(self, header: Decoded, body: bytes) -> None:
-        name, opened = header.stream, header.opened
-        self._reach(Position(name, opened, header.previous, header.offset, False))
-        end = header.offset + header.frames
-        self._positions[name] = Position(name, opened, header.tick, end, header.final)
-        update = unpack_update(StreamUpdate, header, body)
-        update.stream, update.model, update.final = name, header.model, header.final
-        self.events.append(update)
-
-    def _mark(self, mark: Mark) -> None:
-        if self.live and mark.since is None:
-            return  # a second answer to the opening ping
-        for position in mark.positions:
-            if self.live:
-                self._reach(position)
-            self._positions[position.stream] = position
-        self._marked = mark.tick
-        self._positions = {name: at for name, at in self._positions.items() if not at.final}
-
-    def _reach(self, position: Position) -> None:
-        """Report whatever lies between the last update seen and `position`."""
-        name = position.stream
-        known = self._positions.get(name)
-        if position.tick <= max(self._marked or 0, known.tick if known else 0):
+            yield from self._mark(header)
             return
-        start = 0
-        if known and known.opened == position.opened:
-            start = known.offset
-        elif known and not known.final:
-            self.events.append(MissedFrames(name, known.offset, None, True))
-        elif position.tick < position.opened:  # a whole earlier stream of this name
-            self.events.append(MissedFrames(name, 0, None, True))
-        if position.offset > start or position.final:
-            self.events.append(MissedFrames(name, start, position.offset, position.final))
+        if not self.marked_run:
+            return
+        place = self._places.get(header.stream)
+        if place is None or place.epoch < header.epoch:
+            follows_on = header.follows == (place.epoch if place else 0) and (
+                not place or place.final
+            )
+            if header.offset or not follows_on:
+                reply, _ = yield from self.link.ask(protocol.Locate(next_id(), header.stream))
+                for position in expect(protocol.Located, reply).positions:
+                    if position.epoch < header.epoch:
+                        yield from self._reach(position)
+                    elif position.epoch == header.epoch:
+                        self._place_of(position.stream, position.epoch, position.first)
+            place = self._place_of(header.stream, header.epoch, 0)
+        if place.epoch == header.epoch:
+            needed = header.quiet_from if self._changes else header.offset
+            if needed > place.offset and not place.final:
+                yield from self._fetch(header.stream, place, needed, False)
+            self._deliver(place, header, body)
+
+    def _mark(self, mark: Mark) -> Exchange[None]:
+        if not self.marked_run:
+            for at in mark.positions:
+                self._places[at.stream] = _Place(at.epoch, at.offset)
+                if at.final:
+                    self._close(at.stream)
+        else:
+            for position in mark.positions:
+                yield from self._reach(position)
+            if mark.complete:
+                listed = {position.stream for position in mark.positions}
+                for name in [name for name in self._places if name not in listed]:
+                    self._give_up(name)
+        self.marked_run, self._tick = mark.run, mark.tick
+
+    def _place_of(self, name: str, epoch: int, first: int) -> _Place:
+        place = self._places.get(name)
+        if place is None or place.epoch < epoch:
+            self._give_up(name)
+            self._finished.pop(name, None)
+            place = self._places[name] = _Place(epoch, first)
+        return place
+
+    def _give_up(self, name: str) -> None:
+        """The server no longer has this use of the name."""
+        place = self._places.get(name)
+        if place and not place.final:
+            self._events.append(MissedFrames(name, place.offset, None, True))
+            self._close(name)
+
+    def _close(self, name: str) -> None:
+        # Remembered for longer than the server does, which may list it again after a restart.
+        self._places[name].final, self._finished[name] = True, None
+        if len(self._finished) > 2 * limits.FINISHED_STREAMS_KEPT:
+            oldest, _ = self._finished.popitem(last=False)
+            if self._places[oldest].final:
+                del self._places[oldest]
+
+    def _reach(self, position: Position) -> Exchange[None]:
+        place = self._place_of(position.stream, position.epoch, position.first)
+        if place.epoch == position.epoch and not place.final:
+            quiet = self._changes and not position.final
+            needed = position.quiet_from if quiet else position.offset
+            if self._changes and position.quiet_from <= place.offset:
+                place.offset = max(place.offset, position.offset)
+            yield from self._fetch(position.stream, place, needed, position.final)
+
+    def _fetch(self, name: str, place: _Place, stop: int, final: bool) -> Exchange[None]:
+        """Hand on the updates up to frame `stop`, and the last one if `final`, or their loss."""
+
+        def is_short() -> bool:
+            return not place.final and (final or place.offset < stop)
+
+        while is_short():
+            request = protocol.Replay(next_id(), name, place.epoch, place.offset)
+            reply, body = yield from self.link.ask(request)
+            sizes, start = expect(protocol.Replayed, reply).sizes, 0
+            for size in sizes:
+                message, arrays = protocol.unpack(protocol.REPLIES, body[start : start + size])
+                header, start = expect(Decoded, message), start + size
+                if (
+                    is_short()
+                    and (header.quiet_from if self._changes else header.offset) > place.offset
+                ):
+                    self._lose(name, place, min(header.offset, stop), False)
+                if is_short():
+                    self._deliver(place, header, arrays)
+            if not sizes:
+                self._lose(name, place, stop, final)
+
+    def _lose(self, name: str, place: _Place, stop: int, final: bool) -> None:
+        if stop > place.offset or final:
+            self._events.append(MissedFrames(name, place.offset, max(stop, place.offset), final))
+            place.offset = max(stop, place.offset)
+        if final:
+            self._close(name)
+
+    def _deliver(self, place: _Place, header: Decoded, body: bytes) -> None:
+        stop = header.offset + header.frames
+        if place.final or (stop <= place.offset and not header.final):
+            return
+        update = unpack_update(header, body)
+        if header.offset < place.offset:
+            _trim(update, place)
+        place.offset = max(stop, place.offset)
+        place.path_offset = header.path_offset + header.path_frames
+        place.smoothed_offset = (header.smoothed_offset or 0) + header.smoothed_frames
+        if header.final:
+            self._close(header.stream)
+        if not self._changes or header.final or update.changes:
+            self._events.append(update)
+
+
+def _trim(update: StreamUpdate, place: _Place) -> None:
+    """Drop what was handed on before a restart, after which the frames came in other chunks."""
+    frames = min(place.offset - update.offset, len(update.surprise))
+    update.offset += frames
+    update.filtered, update.surprise = update.filtered[frames:], update.surprise[frames:]
+    if (states := min(place.path_offset - update.path_offset, len(update.path))) > 0:
+        update.previous_state = int(update.path[states - 1])
+        update.path_offset += states
+        update.path = update.path[states:]
+        update.certain = None if update.certain is None else update.certain[states:]
+    if update.smoothed is not None and update.smoothed_offset is not None:
+        rows = min(max(place.smoothed_offset - update.smoothed_offset, 0), len(update.smoothed))
+        update.smoothed_offset += rows
+        update.smoothed = update.smoothed[rows:]

@@ -1,59 +1,55 @@
-"""The producer's side of the protocol. No sockets.
+"""The producer's side of one stream, shared by the blocking and the asyncio client."""
 
-Each operation is a generator that yields requests and is sent their replies, so blocking and
-asynchronous transports can drive the same code.
-"""
-
-import itertools
-from collections.abc import Generator, Iterator
-from typing import Any, TypeVar
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm import Update
-from streamhmm.checks import whole_number
+from streamhmm.checks import Floats, whole_number
+from streamhmm.errors import Error
 from streamhmm.frames import as_frames
 from streamhmm.service import limits, protocol
 from streamhmm.service.arrays import join_updates, pack_frames, unpack_update
-from streamhmm.service.errors import ServiceError
-from streamhmm.service.protocol import Decoded, Encoding, Header, Refusal, Reply
+from streamhmm.service.errors import PartlyRefused, ServiceError
+from streamhmm.service.link import Exchange, Link, next_id
+from streamhmm.service.protocol import Decoded, Encoding, Push, Refusal, expect
+from streamhmm.service.update import StreamUpdate
 
-T = TypeVar("T")
-R = TypeVar("R", bound=Header)
-Exchange = Generator[tuple[Header, bytes], tuple[Reply, bytes], T]
+R = TypeVar("R", bound=protocol.Header)
 
-next_id = itertools.count(1).__next__
-
-
-def expect(kind: type[R], reply: Reply) -> R:
-    if isinstance(reply, kind):
-        return reply
-    if isinstance(reply, Refusal):
-        raise reply.error()
-    raise ServiceError(f"the server sent an unexpected {type(reply).__name__}", "malformed")
+# Each takes a restart of the server, so this many in one call mean that it cannot stay up.
+MAX_RECOVERIES = 100
 
 
-def hello() -> Exchange[protocol.Welcome]:
-    reply, _ = yield protocol.Hello(next_id(), protocol.VERSION), b""
-    return expect(protocol.Welcome, reply)
+class Part(NamedTuple):
+    """The frames of one message."""
 
-
-def open_stream(name: str, snapshot: bytes = b"", **options: Any) -> Exchange["Producer"]:
-    limits.check_name(name)
-    reply, _ = yield protocol.Open(next_id(), protocol.VERSION, name, **options), snapshot
-    return Producer(expect(protocol.Opened, reply))
+    offset: int
+    frames: int
+    encoding: Encoding
+    body: bytes
+    continues: bool = False
+    more: bool = False
 
 
 class Producer:
-    def __init__(self, opened: protocol.Opened) -> None:
-        self.opened = opened
-        self.offset = opened.offset
+    def __init__(self, link: Link, opened: protocol.Opened) -> None:
+        self.link, self.opened = link, opened
+        self.name, self.lease, self.offset = opened.stream, opened.lease, opened.offset
+        self.durable = opened.durable
         self.finished = False
+        model = opened.model
+        self.shape = (link, model.n_features, len(model.states), opened.smooth, opened.eager)
+        # What the server has decoded but could still lose.
+        self._log: deque[Part] = deque()
+        self._log_bytes = 0
 
-    def push(self, chunk: Any) -> Exchange[Update]:
+    def frames(self, chunk: Any) -> NDArray[Any]:
         opened = self.opened
-        self._check_open()
+        if self.finished:
+            raise ServiceError(f"stream {self.name!r} has finished", "finished")
         frames = as_frames(chunk, opened.model.n_features, opened.model.features)
         if len(frames) > opened.push_frames:
             raise ServiceError(
@@ -61,50 +57,182 @@ class Producer:
                 "for this stream; push it in pieces",
                 "too_large",
             )
-        updates: list[Update] = []
-        offset, end = self.offset, self.offset + len(frames)
-        for count, encoding, body in self._parts(frames):
-            continues, more = offset > self.offset, offset + count < end
-            request = protocol.Push(
-                next_id(), opened.stream, opened.lease, offset, count, encoding, continues, more
-            )
-            reply, arrays = yield request, body
-            updates.append(unpack_update(Update, expect(Decoded, reply), arrays))
-            offset += count
-        self.offset = end
-        return updates[0] if len(updates) == 1 else join_updates(updates)
+        return frames
 
-    def finish(self) -> Exchange[Update]:
-        self._check_open()
-        opened = self.opened
-        request = protocol.Finish(next_id(), opened.stream, opened.lease, self.offset)
-        reply, arrays = yield request, b""
-        update = unpack_update(Update, expect(Decoded, reply), arrays)
+    def push(self, chunk: Any) -> Exchange[StreamUpdate]:
+        parts = self._parts(self.frames(chunk), self.offset)
+        if len(parts) == 1 and not self.is_full:
+            # The usual case, without the bookkeeping of a pipeline.
+            part = parts[0]
+            request = Push(
+                next_id(), self.name, self.lease, part.offset, part.frames, part.encoding
+            )
+            reply, body = yield from self.link.ask(request, part.body)
+            if type(reply) is Decoded:
+                self.advance(part, reply.durable)
+                return unpack_update(reply, body)
+            if not _is_gap(reply):
+                expect(Decoded, reply)
+        updates: list[StreamUpdate] = []
+        yield from self._deliver(iter(parts), updates)
+        return updates[0]
+
+    def push_all(self, chunks: Iterable[Any]) -> Exchange[list[StreamUpdate]]:
+        updates: list[StreamUpdate] = []
+        failures: list[Exception] = []
+
+        def parts(offset: int) -> Iterator[Part]:
+            try:
+                for chunk in chunks:
+                    frames = self.frames(chunk)
+                    yield from self._parts(frames, offset)
+                    offset += len(frames)
+            except Error as error:  # the chunks before it are still to be answered
+                failures.append(error)
+
+        try:
+            yield from self._deliver(parts(self.offset), updates)
+            if failures:
+                raise failures[0]
+        except Error as error:
+            raise PartlyRefused(dict(enumerate(updates)), {len(updates): error}) from error
+        return updates
+
+    def _deliver(self, parts: Iterator[Part], updates: list[StreamUpdate]) -> Exchange[None]:
+        """Keep several parts in flight, and append each chunk's update once it is whole."""
+        link = self.link
+        queue: deque[Part] = deque()  # from the start of the first incomplete chunk
+        answers: list[StreamUpdate] = []
+        sent = recoveries = 0
+        link.abandon()
+        while True:
+            if self.is_full and not sent:
+                yield from self.checkpoint()
+            while sent - len(answers) < limits.PIPELINE_MESSAGES:
+                if sent == len(queue):
+                    if self.is_full and not (queue and queue[-1].more):
+                        break
+                    if (part := next(parts, None)) is None:
+                        break
+                    queue.append(part)
+                self._send(queue[sent], self.offset, replay=False)
+                sent += 1
+            if not queue:
+                return
+            reply, body = yield from link.reply()
+            if isinstance(reply, Refusal) and _is_gap(reply) and recoveries < MAX_RECOVERIES:
+                yield from self._replay_from(reply)
+                answers, sent, recoveries = [], 0, recoveries + 1
+                continue
+            header = expect(Decoded, reply)
+            answers.append(unpack_update(header, body))
+            if not queue[len(answers) - 1].more:
+                for _ in answers:
+                    self.advance(queue.popleft(), header.durable)
+                updates.append(join_updates(answers))
+                answers, sent, recoveries = [], sent - len(answers), 0
+
+    def _send(self, part: Part, awaited: int, replay: bool) -> None:
+        offset, frames, encoding, body, continues, more = part
+        flags = (False, False) if replay else (continues, more)
+        earlier = awaited if awaited < offset else None
+        request = Push(
+            next_id(), self.name, self.lease, offset, frames, encoding, *flags, earlier, replay
+        )
+        self.link.send(request, body)
+
+    def advance(self, part: Part, durable: int | None) -> None:
+        """Note that the server has decoded `part`, and has saved the frames before `durable`."""
+        self.offset += part.frames
+        if durable is not None:
+            if part.frames:
+                self._log.append(part)
+                self._log_bytes += len(part.body) + 200
+            self._trim(durable)
+
+    def _trim(self, durable: int) -> None:
+        self.durable, log = durable, self._log
+        while log and log[0].offset + log[0].frames <= durable:
+            self._log_bytes -= len(log.popleft().body) + 200
+
+    @property
+    def is_full(self) -> bool:
+        return self._log_bytes > limits.PRODUCER_LOG_BYTES
+
+    def _replay_from(self, gap: Refusal) -> Exchange[None]:
+        """Bring a server that restarted from a checkpoint back to this stream's offset."""
+        link = self.link
+        for _ in range(MAX_RECOVERIES):
+            link.abandon()
+            parts = [part for part in self._log if part.offset >= (gap.expected or 0)]
+            if (parts[0].offset if parts else self.offset) != gap.expected:
+                raise ServiceError(
+                    f"the server has lost frames {gap.expected} to {self.offset - 1} of stream "
+                    f"{self.name!r}, which it had reported saved",
+                    "restarted",
+                    gap.expected,
+                )
+            ahead = limits.PIPELINE_MESSAGES
+            for part in parts[:ahead]:
+                self._send(part, gap.expected or 0, replay=True)
+            for index, part in enumerate(parts):
+                reply, _body = yield from link.reply()
+                if isinstance(reply, Refusal) and _is_gap(reply):
+                    gap = reply
+                    break
+                expect(Decoded, reply)
+                if index + ahead < len(parts):
+                    self._send(parts[index + ahead], part.offset, replay=True)
+            else:
+                return
+        raise gap.error()
+
+    def _ask(
+        self, kind: type[R], build: Callable[..., protocol.Leased], *more: int
+    ) -> Exchange[tuple[R, bytes]]:
+        for _ in range(MAX_RECOVERIES):
+            request = build(next_id(), self.name, self.lease, self.offset, *more)
+            reply, body = yield from self.link.ask(request)
+            if not (isinstance(reply, Refusal) and _is_gap(reply)):
+                break
+            yield from self._replay_from(reply)
+        return expect(kind, reply), body
+
+    def finish(self) -> Exchange[StreamUpdate]:
+        self.frames([])
+        update = unpack_update(*(yield from self._ask(Decoded, protocol.Finish)))
         self.finished = True
+        self._log.clear()
         return update
 
-    def forecast(self, steps: int) -> Exchange[NDArray[np.float64]]:
-        opened, count = self.opened, whole_number("steps", steps, 0)
-        reply, body = yield protocol.Forecast(next_id(), opened.stream, opened.lease, count), b""
-        expect(protocol.Data, reply)
-        return np.frombuffer(body, "<f8").reshape(count, len(opened.model.states)).copy()
+    def forecast(self, steps: int) -> Exchange[Floats]:
+        count = whole_number("steps", steps, 0)
+        _, body = yield from self._ask(protocol.Data, protocol.Forecast, count)
+        return np.frombuffer(body, "<f8").reshape(count, len(self.opened.model.states)).copy()
 
     def snapshot(self) -> Exchange[bytes]:
-        reply, body = yield protocol.Snapshot(next_id(), self.opened.stream, self.opened.lease), b""
-        expect(protocol.Data, reply)
-        return body
+        return (yield from self._ask(protocol.Data, protocol.Snapshot))[1]
 
-    def _check_open(self) -> None:
-        if self.finished:
-            raise ServiceError(f"stream {self.opened.stream!r} has finished", "finished")
+    def checkpoint(self) -> Exchange[int | None]:
+        saved, _ = yield from self._ask(protocol.Saved, protocol.Checkpoint)
+        if saved.durable is not None:
+            self._trim(saved.durable)
+        return saved.durable
 
-    def _parts(self, frames: NDArray[Any]) -> Iterator[tuple[int, Encoding, bytes]]:
+    def _parts(self, frames: NDArray[Any], offset: int) -> list[Part]:
         step = self.opened.message_frames
         if len(frames) <= step:
             encoding, body = pack_frames(frames)
             if len(body) <= limits.MAX_MESSAGE_BYTES // 2 or len(frames) == 1:
-                yield len(frames), encoding, body
-                return
+                return [Part(offset, len(frames), encoding, body)]
             step = len(frames) // 2  # long text symbols
-        for start in range(0, len(frames), step):
-            yield from self._parts(frames[start : start + step])
+        starts = range(0, len(frames), step)
+        parts = [part for k in starts for part in self._parts(frames[k : k + step], offset + k)]
+        last = parts[-1]
+        return [
+            part._replace(continues=part is not parts[0], more=part is not last) for part in parts
+        ]
+
+
+def _is_gap(reply: protocol.Header) -> bool:
+    return isinstance(reply, Refusal) and reply.code == "gap"

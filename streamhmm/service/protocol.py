@@ -16,11 +16,12 @@ from streamhmm.service.errors import ServiceError
 from streamhmm.service.limits import MAX_MESSAGE_BYTES
 
 VERSION = 1
-ALL_UPDATES = b"update/"
+UPDATES, CHANGES = b"update/", b"change/"
 
 # Every language's JSON reader holds these exactly.
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 Encoding = Literal["float64", "int64", "json"]
+Token = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-z]{1,64}\Z")]
 H = TypeVar("H")
 
 
@@ -42,54 +43,93 @@ class Open(Header):
     smooth: bool = False
     eager: bool = False
     legal: bool = False
+    follow: bool = False
     resume: bool = True
+    token: Token | None = None  # marks a repeat of the same request
 
 
-class Push(Header):
+class Leased(Header):
+    """A request that only the stream's producer may make."""
+
     stream: str
     lease: str
     offset: Count
+
+
+class Push(Leased):
     frames: Count
     encoding: Encoding = "float64"
     continues: bool = False
     more: bool = False
+    awaited: Count | None = None  # the first frame whose reply has not arrived, if not `offset`
+    replay: bool = False
 
 
-class Finish(Header):
-    stream: str
-    lease: str
-    offset: Count
+class PushMany(Header, tag="push_many"):
+    streams: list[str]
+    leases: list[str]
+    offsets: list[Count]
+    frames: list[Count]
+    encoding: Literal["float64", "int64"] = "float64"
 
 
-class Forecast(Header):
-    stream: str
-    lease: str
+class Finish(Leased):
+    pass
+
+
+class Forecast(Leased):
     steps: Count
 
 
-class Snapshot(Header):
-    stream: str
-    lease: str
+class Snapshot(Leased):
+    pass
+
+
+class Checkpoint(Leased):
+    pass
 
 
 class Ping(Header):
     """Asks for a `Mark` on the publishing socket, under the topic of `token`."""
 
-    token: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-z]{1,64}\Z")]
+    token: Token
     streams: list[str] | None = None
+    run: str = ""
     since: Count | None = None
+
+
+class Locate(Header):
+    stream: str
+
+
+class Replay(Header):
+    stream: str
+    epoch: Count
+    start: Count
+
+
+class Current(Header):
+    stream: str
+
+
+class Status(Header):
+    pass
 
 
 class ModelInfo(msgspec.Struct, frozen=True):
     """What a peer needs to know of a model to feed it and to read its output."""
 
     name: str
-    fingerprint: str
+    version: str
     states: tuple[str, ...]
     n_features: int
     features: tuple[str, ...] | None
-    symbols: tuple[int | float | str, ...] | None
-    kinds: tuple[str | tuple[int | float | str, ...], ...]
+    kinds: tuple[str | tuple[int | float | str, ...], ...]  # a column's symbols, if it has them
+
+    @property
+    def symbols(self) -> tuple[int | float | str, ...] | None:
+        """Those of a categorical model."""
+        return self.kinds[0] if self.n_features == 1 and isinstance(self.kinds[0], tuple) else None
 
 
 class Welcome(Header):
@@ -100,37 +140,60 @@ class Welcome(Header):
 
 
 class Opened(Header):
-    run: str
     stream: str
     lease: str
     offset: int
     model: ModelInfo
+    lag: int
+    smooth: bool
+    eager: bool
     message_frames: int
     push_frames: int
+    durable: int | None = None  # None from a server that keeps no state
 
 
 class Decoded(Header):
     """Heads an update, whether sent to the producer or published."""
 
-    run: str
     stream: str
     model: str
-    opened: int
-    previous: int
-    tick: int
+    version: str
+    epoch: int
     states: int
     offset: int
     frames: int
     path_offset: int
     path_frames: int
+    previous_state: int
+    quiet_from: int
+    durable: int | None = None
+    follows: int = 0
     smoothed_offset: int | None = None
     smoothed_frames: int = 0
     certain: bool = False
     final: bool = False
+    expired: bool = False
+
+
+class DecodedMany(Header, tag="decoded_many"):
+    """One entry in each list for every stream that was not `refused`."""
+
+    refused: list[int]
+    versions: list[str]
+    durable: list[int | None]
+    previous_states: list[int]
+    path_offsets: list[int]
+    path_frames: list[int]
+    smoothed_offsets: list[int]
+    smoothed_frames: list[int]
 
 
 class Data(Header):
     """Heads the body that a `Forecast` or a `Snapshot` asked for."""
+
+
+class Saved(Header):
+    durable: int | None = None
 
 
 class Pong(Header):
@@ -138,22 +201,65 @@ class Pong(Header):
 
 
 class Position(msgspec.Struct, gc=False):
-    """How far a stream had come with its update of `tick`."""
+    """How far one use of a stream's name has come."""
 
     stream: str
-    opened: int
-    tick: int
+    epoch: int
+    first: int
     offset: int
+    quiet_from: int
     final: bool
 
 
 class Mark(Header):
-    """Queued behind all updates up to `tick`, so whatever has not arrived by now is lost."""
+    """Queued behind all updates up to `tick`, so whatever has not arrived by now was dropped."""
 
     run: str
     tick: int
-    since: int | None
+    complete: bool  # lists every stream, and not only those that moved
     positions: list[Position]
+
+
+class Located(Header):
+    positions: list[Position]
+
+
+class Replayed(Header):
+    """Heads `decoded` messages of these sizes, back to back."""
+
+    sizes: list[int]
+
+
+class StreamState(Header, tag="state"):
+    """Where a stream stands. `filtered` is of its last frame, and `state` the last released."""
+
+    stream: str
+    model: str
+    version: str
+    offset: int
+    filtered: list[float]
+    path_offset: int
+    state: int | None
+    final: bool
+
+
+class Report(Header):
+    """A server's health. Counts run from its start."""
+
+    run: str
+    uptime: float
+    durable: bool
+    problem: str | None
+    models: dict[str, str]  # the version that new streams get
+    streams: dict[str, dict[str, int]]  # open ones, by model and version
+    memory: int
+    frames: int
+    expired: int
+    dropped_replies: int
+    replayed_updates: int
+    replay_misses: int
+    reload_failures: int
+    errors: dict[str, int]
 
 
 class Refusal(Header, tag="error"):
@@ -180,8 +286,10 @@ class _Identified(msgspec.Struct):
     id: Count
 
 
-Request = Hello | Open | Push | Finish | Forecast | Snapshot | Ping
-Reply = Welcome | Opened | Decoded | Data | Pong | Refusal
+ProducerRequest = Open | Push | PushMany | Finish | Forecast | Snapshot | Checkpoint
+Request = ProducerRequest | Hello | Ping | Locate | Replay | Current | Status
+ProducerReply = Opened | Decoded | DecodedMany | Data | Saved
+Reply = ProducerReply | Welcome | Pong | Located | Replayed | StreamState | Report | Refusal
 
 REQUESTS: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
 REPLIES: msgspec.json.Decoder[Reply] = msgspec.json.Decoder(Reply)
@@ -214,12 +322,27 @@ def unpack(schema: msgspec.json.Decoder[H], message: bytes) -> tuple[H, bytes]:
     return parse(schema, header), body
 
 
+def expect(kind: type[H], reply: Header) -> H:
+    if isinstance(reply, kind):
+        return reply
+    if isinstance(reply, Refusal):
+        raise reply.error()
+    raise ServiceError(f"the server sent an unexpected {type(reply).__name__}", "malformed")
+
+
 def request_id(message: bytes) -> int:
     """The id of a request that may be otherwise malformed; 0 if it has none."""
     try:
         return unpack(_IDS, message)[0].id
     except ServiceError:
         return 0
+
+
+def check_version(version: int) -> None:
+    if version != VERSION:
+        raise ServiceError(
+            f"the server speaks protocol {VERSION}, not {version}", "unsupported_protocol"
+        )
 
 
 def check_size(message: bytes) -> None:
@@ -240,9 +363,9 @@ def choose_model(models: Mapping[str, ModelInfo], name: str | None) -> ModelInfo
     return models[name]
 
 
-def update_topic(stream: str) -> bytes:
+def stream_topic(kind: bytes, stream: str) -> bytes:
     """Topics match by prefix; the newline, which no name holds, keeps s1 apart from s10."""
-    return ALL_UPDATES + stream.encode() + b"\n"
+    return kind + stream.encode() + b"\n"
 
 
 def mark_topic(token: str) -> bytes:

@@ -1,112 +1,151 @@
-"""The server's sockets and loop. What a message means is in `streams`."""
+"""The server's sockets and loop. What a message means is in `dispatcher`."""
 
 import contextlib
-import ipaddress
 import logging
-import re
+import threading
 import time
+from bisect import bisect_left
+from pathlib import Path
 
 import zmq
 
 from streamhmm.errors import Error
 from streamhmm.service import limits
 from streamhmm.service.catalog import Catalog
-from streamhmm.service.protocol import Refusal, pack
+from streamhmm.service.dispatcher import Dispatcher
+from streamhmm.service.limits import Limits
+from streamhmm.service.protocol import Refusal
+from streamhmm.service.security import Guard, checked_endpoint
+from streamhmm.service.store import Store
 from streamhmm.service.streams import Streams
 
 log = logging.getLogger(__name__)
 
+LATENCY_BUCKETS = (2.5e-5, 5e-5, 1e-4, 2.5e-4, 1e-3, 5e-3, 0.025, 0.1, 0.5, 2.5)
 # The loop blocks in recv, which is quicker than poll, and wakes this often for its chores.
 _CHORE_SECONDS = 0.05
+_RELOAD_SECONDS = 0.5
 # Plain integers: arithmetic on pyzmq's enums costs microseconds.
 _DONTWAIT = int(zmq.DONTWAIT)
 _DONTWAIT_MORE = int(zmq.DONTWAIT | zmq.SNDMORE)
-_ONE_FRAME = pack(Refusal(0, "malformed", "a request is one ZeroMQ frame, from a DEALER socket"))
+_ONE_FRAME = Refusal(0, "malformed", "a request is one ZeroMQ frame, from a DEALER socket")
 
 
 class Server:
     """Binds when built; `address` and `publish_address` hold the ports actually taken."""
 
-    def __init__(self, catalog: Catalog, bind: str, publish: str) -> None:
-        bind, publish = loopback_endpoint(bind), loopback_endpoint(publish)
-        self._stopping = False
-        self._context = zmq.Context()
-        try:
-            self._router = self._context.socket(zmq.ROUTER)
+    def __init__(
+        self,
+        catalog: Catalog,
+        bind: str,
+        publish: str,
+        settings: Limits | None = None,
+        state_dir: Path | None = None,
+        guard: Guard | None = None,
+        insecure: bool = False,
+    ) -> None:
+        bind = checked_endpoint(bind, guard is not None or insecure)
+        publish = checked_endpoint(publish, guard is not None or insecure)
+        # Requests by the time taken to answer them: up to each bucket, then longer.
+        self.latency_counts = [0] * (len(LATENCY_BUCKETS) + 1)
+        self.latency_seconds = 0.0
+        self._stopping = threading.Event()
+        with contextlib.ExitStack() as cleanup:
+            store = Store(state_dir) if state_dir else None
+            if store:
+                cleanup.callback(store.close)
+            self._streams = Streams(catalog, settings or Limits(), store)
+            context = zmq.Context()
+            cleanup.callback(context.destroy, linger=500)
+            if guard:
+                guard.start(context)
+                cleanup.callback(guard.stop)
+            self._router = context.socket(zmq.ROUTER)
             self._router.router_mandatory = 1
-            self._publisher = self._context.socket(zmq.XPUB)
-            self.address = _bind(self._router, bind)
-            self.publish_address = _bind(self._publisher, publish)
-        except BaseException:
-            self._context.destroy(linger=0)
-            raise
-        self._router.rcvtimeo = int(1000 * _CHORE_SECONDS)
-        self._streams = Streams(catalog, self.publish_address)
+            self._router.rcvtimeo = int(1000 * _CHORE_SECONDS)
+            self._publisher = context.socket(zmq.XPUB)
+            self.address = _bind(self._router, bind, guard)
+            self.publish_address = _bind(self._publisher, publish, guard)
+            self._cleanup = cleanup.pop_all()
+        self.dispatcher = Dispatcher(self._streams, self.publish_address)
 
     def stop(self) -> None:
         """Make `run` return. Safe in a signal handler or another thread."""
-        self._stopping = True
+        self._stopping.set()
 
     def run(self) -> None:
-        """Serve until `stop`, then close the sockets."""
-        try:
-            while not self._stopping:
-                chores_due = time.monotonic() + _CHORE_SECONDS
-                with contextlib.suppress(zmq.Again):
-                    while time.monotonic() < chores_due:
-                        self._serve_one()
-                self._drain_subscriptions()
-        finally:
-            self._context.destroy(linger=500)
+        """Serve until `stop`, then checkpoint every stream and close the sockets."""
+        threading.Thread(target=self._watch_models, daemon=True).start()
+        with self._cleanup:
+            while not self._stopping.is_set():
+                self._serve_until(time.monotonic() + _CHORE_SECONDS)
+                self._read_subscriptions()
+                self._streams.chores(time.monotonic())
+                self._publish()
+            if self._streams.checkpoints:
+                self._streams.checkpoints.close()
 
-    def _serve_one(self) -> None:
-        router = self._router
-        peer = router.recv()
-        request = router.recv(copy=False)
-        if request.more:
-            while router.recv(copy=False).more:
-                pass
-            self._reply(peer, _ONE_FRAME)
-            return
-        reply, publications = self._streams.answer(request.bytes)
-        self._reply(peer, reply)
-        for message in publications:
+    def _watch_models(self) -> None:
+        while not self._stopping.wait(_RELOAD_SECONDS):
+            try:
+                self._streams.catalog.refresh()
+            except Exception:  # the models in use stay, and the next look may succeed
+                log.exception("could not look for new models")
+
+    def _serve_until(self, deadline: float) -> None:
+        receive, send, answer = self._router.recv, self._router.send, self.dispatcher.answer
+        clock, now = time.monotonic, 0.0
+        while now < deadline:
+            try:
+                peer = receive()
+            except zmq.Again:
+                return
+            request, began = receive(copy=False), clock()
+            reply = self._refuse_parts() if request.more else answer(request.bytes)
+            try:
+                send(peer, _DONTWAIT_MORE)
+                send(reply, _DONTWAIT)
+            except zmq.ZMQError as error:
+                if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH):
+                    raise
+                # The stream keeps its reply for when the client repeats the request.
+                self.dispatcher.dropped_replies += 1
+            self._publish()
+            now = clock()
+            self.latency_counts[bisect_left(LATENCY_BUCKETS, now - began)] += 1
+            self.latency_seconds += now - began
+
+    def _refuse_parts(self) -> bytes:
+        while self._router.recv(copy=False).more:
+            pass
+        return self.dispatcher.refuse(_ONE_FRAME)
+
+    def _publish(self) -> None:
+        for message in self.dispatcher.publications():
             self._publisher.send(message)  # never blocks: a full subscriber loses it, and learns
+            if message.startswith(b"mark/"):
+                self._read_subscriptions()  # a mark that got through confirms these
 
-    def _reply(self, peer: bytes, reply: bytes) -> None:
-        try:
-            self._router.send(peer, _DONTWAIT_MORE)
-            self._router.send(reply, _DONTWAIT)
-        except zmq.ZMQError as error:
-            if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH):
-                raise
-            # The stream keeps its reply for when the client repeats the request.
-            log.debug("dropped a reply to a client that has left or does not read")
-
-    def _drain_subscriptions(self) -> None:
-        """XPUB applies subscriptions itself, but its notices of them pile up unless read."""
+    def _read_subscriptions(self) -> None:
+        """XPUB tells of a topic's first subscriber, and of its last one leaving."""
+        topics = self.dispatcher.subscriptions
         with contextlib.suppress(zmq.Again):
             while True:
-                self._publisher.recv(_DONTWAIT)
+                notice = self._publisher.recv(_DONTWAIT)
+                if notice[:1] == b"\x00":
+                    topics.discard(notice[1:])
+                elif notice[:1] == b"\x01" and len(topics) < limits.MAX_TOPICS:
+                    topics.add(notice[1 : limits.MAX_NAME_BYTES + 16])
 
 
-def loopback_endpoint(address: str) -> str:
-    """`address` as ZeroMQ binds it, if it is a TCP port that only this machine can reach."""
-    match = re.fullmatch(r"tcp://(.+):(\*|[0-9]{1,5})", address)
-    if not match or (match[2] != "*" and int(match[2]) > 65535):
-        raise Error(f"{address!r} is not an address such as tcp://127.0.0.1:5570")
-    host = "127.0.0.1" if match[1] == "localhost" else match[1]
-    with contextlib.suppress(ValueError):
-        if ipaddress.ip_address(host.strip("[]")).is_loopback:
-            return f"tcp://{host}:{match[2]}"
-    raise Error(f"{address!r} is not a loopback address; the server listens only on those")
-
-
-def _bind(socket: zmq.Socket[bytes], endpoint: str) -> str:
+def _bind(socket: zmq.Socket[bytes], endpoint: str, guard: Guard | None) -> str:
     socket.ipv6 = "[" in endpoint
     socket.sndhwm = limits.SERVER_QUEUE_MESSAGES
     # ZeroMQ just disconnects past this size, so leave room to refuse a near miss with a reason.
-    socket.maxmsgsize = 2 * limits.MAX_MESSAGE_BYTES
+    socket.maxmsgsize = 2 * limits.MAX_MESSAGE_BYTES if socket.type == zmq.ROUTER else 4096
+    socket.tcp_keepalive = 1  # a vanished peer's queue is freed
+    if guard:
+        guard.protect(socket)
     try:
         socket.bind(endpoint)
     except zmq.ZMQError as error:

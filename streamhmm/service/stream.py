@@ -1,144 +1,99 @@
-"""One stream in the server: its decoder, its offset and its latest replies. No sockets.
+"""One stream in the server: its decoder, its offset and its latest updates. No sockets.
 
 A push may come in several parts. They are decoded as they come, so other streams get their turn
 in between, but nothing counts or is published until the last part is accepted.
 """
 
-import zlib
-from collections.abc import Iterator
+from collections import deque
+from typing import Any
 
-from streamhmm import HMM, Decoder, Update
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm import Decoder, Error, Update
+from streamhmm.checks import Floats
 from streamhmm.service import limits
-from streamhmm.service.arrays import pack_update, unpack_frames
+from streamhmm.service.arrays import update_parts
+from streamhmm.service.catalog import Offer
 from streamhmm.service.errors import ServiceError
-from streamhmm.service.protocol import (
-    Decoded,
-    Finish,
-    Forecast,
-    ModelInfo,
-    Open,
-    Position,
-    Push,
-    Snapshot,
-)
+from streamhmm.service.history import Entry
+from streamhmm.service.protocol import Decoded, ModelInfo, Position, StreamState, to_json
 
-Result = tuple[Decoded, bytes]
+FINISH_CHECKSUM = -1
 
 
 class ServedStream:
     def __init__(
-        self, request: Open, decoder: Decoder, info: ModelInfo, run: str, opened: int, previous: int
+        self, name: str, epoch: int, follows: int, info: ModelInfo, follow: bool, first: int
     ) -> None:
-        model = decoder.model
-        self.name = request.stream
-        self.info = info
-        self.options = options_of(request)
-        self.window = window_of(request, model)
-        self.message_frames, self.push_frames = limits.frame_limits(
-            model.n_states, model.n_features, request.smooth
-        )
+        self.name, self.info, self.follow = name, info, follow
+        self.epoch = epoch  # tells uses of one name apart
+        self.follows = follows  # the epoch of the use before
+        self.first = self.offset = self.quiet_from = first  # `offset` counts committed frames
         self.lease = ""
-        self.offset = decoder.offset  # of the first frame that is not committed
-        self.opened = opened
-        self.tick = previous  # of the latest update published under this name
+        self.durable: int | None = None
+        self.decoder: Decoder | None = None
+        self.expired = False
+        self.last_state, self.released = -1, 0
+        self.posterior: Floats = np.empty((0, 0))  # its last row is of the last committed frame
+        self.history: deque[Entry] = deque()
+        self.replies: list[Entry] = []  # that the producer may not have, oldest first
         self.kept_bytes = 0
-        self._run = run
-        self._model = model
-        self._decoder: Decoder | None = decoder
-        self._undo: bytes | None = None
-        # The latest push or finish, part by part: (offset, frames, checksum) -> result.
-        self._kept: dict[tuple[int, int, int], Result] = {}
+        self.tick = 0
+        self.active_at = 0.0
+        self.checked: Offer | None = None  # the last version that it considered following
+        self._undo: tuple[bytes, int, int] | None = None
 
-    @property
-    def finished(self) -> bool:
-        return self._decoder is None
+    def attach(self, decoder: Decoder) -> None:
+        self.decoder = decoder
+        model, options = decoder.model, (decoder.lag, decoder.smooth, decoder.legal)
+        self.message_frames, self.push_frames = limits.frame_limits(model, *options)
+        self.memory = limits.stream_bytes(model.n_states, *options)
+        self.shape = (model.n_features, model.n_states, decoder.smooth, decoder.eager)
+        self._frame_bytes = limits.update_bytes(model.n_states, decoder.smooth)
 
     @property
     def uncommitted(self) -> bool:
         return self._undo is not None
 
-    def position(self) -> Position:
-        return Position(self.name, self.opened, self.tick, self.offset, self.finished)
+    def open_decoder(self) -> Decoder:
+        if self.decoder is None:
+            ended = "expired after a long silence" if self.expired else "has finished"
+            code = "expired" if self.expired else "finished"
+            raise ServiceError(f"stream {self.name!r} {ended}", code)
+        return self.decoder
 
-    def push(self, request: Push, body: bytes) -> tuple[Result, bool]:
-        """The reply, and whether there is now something to `commit`."""
-        if self._undo is not None and not request.continues:
-            self.forget()
-        key = (request.offset, request.frames, zlib.crc32(body))
-        if key in self._kept:
-            return self._kept[key], False
-        try:
-            decoder = self._decoder_at(request.offset)
-            self._check_size(request)
-            frames = unpack_frames(request, body, self.info.n_features)
-            undo = decoder.snapshot() if request.more and self._undo is None else self._undo
-            result = self._result(request.id, decoder.push(frames), final=False)
-        except Exception:
-            self.roll_back()
-            raise
-        if request.frames == 0:
-            return result, False
-        self._keep(key, result)
-        self._undo = undo if request.more else None
-        return result, not request.more
-
-    def finish(self, request: Finish) -> tuple[Result, bool]:
-        """As `push`."""
-        self.roll_back()
-        key = (request.offset, -1, 0)
-        if key in self._kept:
-            return self._kept[key], False
-        result = self._result(request.id, self._decoder_at(request.offset).finish(), final=True)
-        self._keep(key, result)
-        self._decoder = None
-        return result, True
-
-    def look(self, request: Forecast | Snapshot) -> bytes:
-        """Answer from the committed frames."""
-        self.roll_back()
-        decoder = self._decoder_at(self.offset)
-        if isinstance(request, Snapshot):
-            return decoder.snapshot()
-        if request.steps > self.message_frames:
-            raise ServiceError(f"a forecast may have {self.message_frames} steps", "too_large")
-        return decoder.forecast(request.steps).astype("<f8").tobytes()
-
-    def commit(self, ticks: Iterator[int]) -> list[Result]:
-        """Count the latest push or finish, and number its updates for publication."""
-        results = list(self._kept.values())
-        for header, _ in results:
-            header.previous = self.tick
-            header.tick = self.tick = next(ticks)
-            self.offset += header.frames
-        return results
-
-    def roll_back(self) -> None:
-        """Undo the parts of a push whose last part has not come."""
-        if self._undo is not None:
-            self.forget()
-
-    def forget(self) -> None:
-        """Free the kept replies, undoing them if they are not committed."""
-        if self._undo is not None:
-            self._decoder = Decoder.restore(self._model, self._undo)
-            self._undo = None
-        self._kept = {}
-        self.kept_bytes = 0
-
-    def _keep(self, key: tuple[int, int, int], result: Result) -> None:
-        if self._undo is None:
-            self._kept = {key: result}
-            self.kept_bytes = len(result[1])
+    def decode(self, frames: NDArray[Any], checksum: int) -> Entry:
+        """Decode frames that are known to come next."""
+        assert self.decoder is not None
+        update = self.decoder.push(frames)
+        path, previous, quiet_from = update.path, self.last_state, self.quiet_from
+        if len(path) == 1:
+            self.last_state = state = path.item()
+            changed = state != previous
         else:
-            self._kept[key] = result
-            # A tiny part costs more in bookkeeping than in bytes.
-            self.kept_bytes += max(len(result[1]), limits.SMALL_REPLY_BYTES)
+            changed = bool((path != previous).any())
+            self.last_state = path.item(-1) if changed else previous
+        if changed:
+            self.quiet_from = update.offset + len(frames)
+        size = limits.UPDATE_OVERHEAD_BYTES + len(frames) * self._frame_bytes
+        return Entry(update, checksum, size, self.info, previous, quiet_from, changed)
 
-    def _decoder_at(self, offset: int) -> Decoder:
-        if self._decoder is None:
-            raise ServiceError(f"stream {self.name!r} has finished", "finished")
-        if offset == self._decoder.offset:
-            return self._decoder
+    def repeat(self, offset: int, count: int, checksum: int) -> Entry | None:
+        """The reply already given to this very request."""
+        for entry in self.replies:
+            if (entry.update.offset, entry.stop, entry.checksum) == (
+                offset,
+                offset + count,
+                checksum,
+            ):
+                return entry
+        return None
+
+    def require_next(self, offset: int) -> Decoder:
+        decoder = self.open_decoder()
+        if offset == decoder.offset:
+            return decoder
         wanted = f"stream {self.name!r} expects offset {self.offset}, not {offset}"
         if offset >= self.offset:
             raise ServiceError(f"{wanted}: frames are missing", "gap", self.offset)
@@ -148,14 +103,13 @@ class ServedStream:
             self.offset,
         )
 
-    def _check_size(self, request: Push) -> None:
-        if request.frames > self.message_frames:
+    def require_room(self, offset: int, count: int) -> None:
+        if count > self.message_frames:
             raise ServiceError(
-                f"a message may hold {self.message_frames} frames, not {request.frames}",
-                "too_large",
+                f"a message may hold {self.message_frames} frames, not {count}", "too_large"
             )
         if self._undo is not None and (
-            request.offset + request.frames - self.offset > self.push_frames
+            offset + count - self.offset > self.push_frames
             or self.kept_bytes > limits.UNCOMMITTED_BYTES
         ):
             raise ServiceError(
@@ -163,32 +117,98 @@ class ServedStream:
                 "too_large",
             )
 
-    def _result(self, request_id: int, update: Update, final: bool) -> Result:
-        frames, states = update.filtered.shape
+    def keep(self, entry: Entry, awaited: int) -> None:
+        """Keep the reply, and drop those before `awaited`, which the producer has."""
+        replies = self.replies
+        if self._undo is not None:
+            awaited = min(awaited, self.offset)
+        while replies and (
+            replies[0].update.offset < awaited
+            or (len(replies) > 4 * limits.PIPELINE_MESSAGES and replies[0].stop <= self.offset)
+        ):
+            self.kept_bytes -= replies.pop(0).size
+        replies.append(entry)
+        self.kept_bytes += entry.size
+
+    def begin_parts(self) -> None:
+        if self._undo is None:
+            self._undo = (self.open_decoder().snapshot(), self.last_state, self.quiet_from)
+
+    def end_parts(self) -> list[Entry]:
+        """The parts before the last, which now count."""
+        self._undo = None
+        return [entry for entry in self.replies[:-1] if entry.stop > self.offset]
+
+    def roll_back(self) -> None:
+        """Undo the parts of a push whose last part has not come."""
+        if self._undo is not None:
+            snapshot, self.last_state, self.quiet_from = self._undo
+            self.decoder = Decoder.restore(self.open_decoder().model, snapshot)
+            self._undo = None
+            self.replies = [entry for entry in self.replies if entry.stop <= self.offset]
+            self.kept_bytes = sum(entry.size for entry in self.replies)
+
+    def forget(self) -> None:
+        self.roll_back()
+        self.replies, self.kept_bytes = [], 0
+
+    def end(self, expired: bool) -> Entry:
+        """Release the tail. A stream that expires was cut short, so it pays no end probability."""
+        decoder = self.open_decoder()
+        try:
+            update = decoder.finish(ended=not expired)
+        except Error:
+            if not expired:
+                raise
+            update = decoder.push([])  # no legal tail exists
+        self.decoder, self.expired = None, expired
+        size = limits.UPDATE_OVERHEAD_BYTES + len(update.path) * self._frame_bytes
+        previous = self.last_state
+        self.last_state = update.path.item(-1) if len(update.path) else previous
+        return Entry(
+            update, FINISH_CHECKSUM, size, self.info, previous, self.quiet_from, True, True, expired
+        )
+
+    def message(self, entry: Entry, request_id: int = 0) -> bytes:
+        update: Update = entry.update
         header = Decoded(
             request_id,
-            self._run,
             self.name,
-            self.info.name,
-            self.opened,
-            0,
-            0,
-            states,
+            entry.info.name,
+            entry.info.version,
+            self.epoch,
+            len(entry.info.states),
             update.offset,
-            frames,
+            len(update.surprise),
             update.path_offset,
             len(update.path),
+            entry.previous_state,
+            entry.quiet_from,
+            self.durable,
+            self.follows,
             update.smoothed_offset,
             0 if update.smoothed is None else len(update.smoothed),
             update.certain is not None,
-            final,
+            entry.final,
+            entry.expired,
         )
-        return header, pack_update(update)
+        return b"".join([to_json(header), b"\n", *update_parts(update)])
 
+    def position(self) -> Position:
+        quiet_from = self.quiet_from if self._undo is None else self._undo[2]
+        ended = self.decoder is None
+        return Position(self.name, self.epoch, self.first, self.offset, quiet_from, ended)
 
-def options_of(request: Open | Decoder) -> tuple[int, bool, bool, bool]:
-    return request.lag, request.smooth, request.eager, request.legal
-
-
-def window_of(request: Open, model: HMM) -> int:
-    return (request.lag + 1) * model.n_states
+    def state(self, request_id: int) -> StreamState:
+        last_state = self.last_state if self._undo is None else self._undo[1]
+        return StreamState(
+            request_id,
+            self.name,
+            self.info.name,
+            self.info.version,
+            self.offset,
+            self.posterior[-1:].ravel().tolist(),
+            self.released,
+            None if last_state < 0 else last_state,
+            self.decoder is None,
+        )

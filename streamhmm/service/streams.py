@@ -1,223 +1,253 @@
-"""All the streams of a server: a request in, a reply and publications out. No sockets."""
+"""All the streams of a server: which exist, how they begin and end, and what they may use."""
 
-import itertools
+import contextlib
 import logging
 import secrets
-from collections import OrderedDict
-from collections.abc import Sequence
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Iterable
 
-from streamhmm import HMM, Decoder
-from streamhmm.errors import Error
-from streamhmm.service import limits, protocol
+from streamhmm import Decoder
+from streamhmm.io.text import printable
+from streamhmm.service import limits
 from streamhmm.service.catalog import Catalog
+from streamhmm.service.checkpoints import Checkpoints
 from streamhmm.service.errors import ServiceError
-from streamhmm.service.protocol import (
-    Finish,
-    Forecast,
-    Hello,
-    Open,
-    Ping,
-    Push,
-    Refusal,
-    Snapshot,
-    pack,
-)
-from streamhmm.service.stream import ServedStream, options_of, window_of
+from streamhmm.service.history import Budget, Entry, History
+from streamhmm.service.limits import Limits
+from streamhmm.service.protocol import Open
+from streamhmm.service.store import Store
+from streamhmm.service.stream import ServedStream
+from streamhmm.switching import obstacle, switched
 
 log = logging.getLogger(__name__)
 
-Answer = tuple[bytes, Sequence[bytes]]
-
-
-class Budget:
-    """Bounds the replies that streams keep, by making the least recently used forget theirs."""
-
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._used = 0
-        self._sizes: OrderedDict[ServedStream, int] = OrderedDict()
-
-    def release(self, stream: ServedStream) -> None:
-        self._used -= self._sizes.pop(stream, 0)
-
-    def charge(self, stream: ServedStream) -> None:
-        self._used += stream.kept_bytes
-        while self._sizes and self._used > self._capacity:
-            oldest, size = self._sizes.popitem(last=False)
-            self._used -= size
-            oldest.forget()
-        self._sizes[stream] = stream.kept_bytes
+EXPIRIES_AT_ONCE = 256
 
 
 class Streams:
-    def __init__(self, catalog: Catalog, publish_address: str) -> None:
+    def __init__(self, catalog: Catalog, settings: Limits, store: Store | None) -> None:
         self.run = secrets.token_hex(6)
-        self._catalog = catalog
-        self._publish_address = publish_address
-        self._streams: dict[str, ServedStream] = {}
+        self.catalog, self.settings = catalog, settings
+        self.latest: dict[str, ServedStream] = {}  # the last use of each name, open or not
+        self.by_epoch: dict[int, ServedStream] = {}
+        self.checkpoints = store and Checkpoints(store, settings.checkpoint_seconds)
+        self.unpublished: list[tuple[ServedStream, Entry]] = []
+        self.versions: Counter[tuple[str, str]] = Counter()  # open streams, by model and version
+        self.tick = self.frames = self.expired = 0
+        self.now = time.monotonic()  # as of the last chores
         # Finished streams linger, to answer a repeated finish and to tell subscribers of it.
-        self._finished: OrderedDict[str, None] = OrderedDict()
-        self._ticks = itertools.count(1)
-        self._total_window = 0
+        self._finished: OrderedDict[int, None] = OrderedDict()
+        self._history = History(settings.replay_memory)
         self._kept = Budget(limits.KEPT_REPLY_BYTES)
         self._uncommitted = Budget(limits.UNCOMMITTED_BYTES)
+        self._decoder_bytes = self._last_epoch = 0
+        self._expiry_due = 0.0
+        known = {offer.info.version: offer.model for offer in catalog.offers.values()}
+        for stream in store.load(known) if store else ():
+            saved = list(stream.history)
+            stream.history.clear()
+            for entry in saved:
+                self._history.add(stream.history, entry)
+            self._admit(stream)
+            self.account(stream)
 
-    def answer(self, message: bytes) -> Answer:
-        """The reply to any message at all, and the messages to publish."""
-        try:
-            protocol.check_size(message)
-            request, body = protocol.unpack(protocol.REQUESTS, message)
-            if isinstance(request, (Push, Finish)):
-                return self._decode(request, body)
-            if isinstance(request, (Forecast, Snapshot)):
-                return pack(protocol.Data(request.id), self._leased(request).look(request)), ()
-            if isinstance(request, Ping):
-                return pack(protocol.Pong(request.id, self.run)), [self._mark(request)]
-            if request.protocol != protocol.VERSION:
-                raise ServiceError(
-                    f"the server speaks protocol {protocol.VERSION}, not {request.protocol}",
-                    "unsupported_protocol",
-                )
-            reply = (
-                self._welcome(request) if isinstance(request, Hello) else self._open(request, body)
-            )
-            return pack(reply), ()
-        except Error as error:
-            return pack(Refusal.of(protocol.request_id(message), error)), ()
-        except Exception as error:  # one request must not take every other stream down
-            log.exception("a request failed")
-            cause = f"the server failed with {type(error).__name__}; see its log"
-            return pack(Refusal(protocol.request_id(message), "internal", cause)), ()
+    @property
+    def memory(self) -> int:
+        """The bytes set aside for decoders, and held in updates."""
+        history = self.settings.replay_memory - self._history.room
+        return self._decoder_bytes + history + self._kept.used + self._uncommitted.used
 
-    def _welcome(self, request: Hello) -> protocol.Welcome:
-        models = list(self._catalog.descriptions.values())
-        return protocol.Welcome(
-            request.id, protocol.VERSION, self.run, self._publish_address, models
-        )
-
-    def _open(self, request: Open, snapshot: bytes) -> protocol.Opened:
+    def open(self, request: Open, snapshot: bytes) -> ServedStream:
         limits.check_name(request.stream)
-        model, info = self._catalog.find(request.model)
-        restored = Decoder.restore(model, snapshot) if snapshot else None
-        if restored:
-            if restored.finished:
-                raise ServiceError("the snapshot is of a stream that has finished", "finished")
-            request.lag, request.smooth, request.eager, request.legal = options_of(restored)
-        stream = self._streams.get(request.stream)
-        if stream is None or stream.finished:
-            self._check_room(request, model)
-            previous = 0 if stream is None else stream.tick
-            decoder = restored or Decoder(model, *options_of(request))
-            stream = ServedStream(request, decoder, info, self.run, next(self._ticks), previous)
-            if stream.name in self._finished:
-                self._discard(stream.name)
-            self._streams[stream.name] = stream
-            self._total_window += stream.window
-        elif restored:
-            taken = f"stream {stream.name!r} is open, so a snapshot cannot take its name"
-            raise ServiceError(taken, "conflict", stream.offset)
+        stream, token = self.latest.get(request.stream), request.token or secrets.token_hex(8)
+        if stream and stream.decoder and stream.lease.endswith(f"-{token}"):
+            return stream
+        if stream and stream.decoder:
+            _check_resumable(stream, stream.decoder, request, snapshot)
+            stream.forget()
+            self.account(stream)
         else:
-            _check_resumable(stream, request, info)
-            stream.roll_back()
-            self._account(stream)
+            stream = self._new_stream(request, snapshot, stream.epoch if stream else 0)
         # A new lease shuts out the previous producer, whose frames could pass for repeats.
-        stream.lease = f"{self.run}-{next(self._ticks)}"
-        return protocol.Opened(
-            request.id,
-            self.run,
-            stream.name,
-            stream.lease,
-            stream.offset,
-            stream.info,
-            stream.message_frames,
-            stream.push_frames,
-        )
-
-    def _check_room(self, request: Open, model: HMM) -> None:
-        longest = min(limits.MAX_LAG, limits.MAX_WINDOW // model.n_states - 1)
-        if request.lag > longest:
-            raise ServiceError(
-                f"lag {request.lag} is over the limit of {longest} for this model", "too_large"
-            )
-        n_open = len(self._streams) - len(self._finished)
-        if (
-            n_open >= limits.MAX_STREAMS
-            or self._total_window + window_of(request, model) > limits.MAX_TOTAL_WINDOW
-        ):
-            raise ServiceError(f"the server is full, with {n_open} open streams", "full")
-
-    def _leased(self, request: Push | Finish | Forecast | Snapshot) -> ServedStream:
-        stream = self._streams.get(request.stream)
-        if stream is None or stream.lease != request.lease:
-            raise self._lost_lease(request)
+        former, stream.lease, stream.active_at = stream.lease, f"{self.run}-{token}", self.now
+        if self.checkpoints:
+            try:
+                self.checkpoints.write(stream, self.now)
+                if former:
+                    self.checkpoints.sync([stream])  # the new producer cannot replay the old frames
+            except ServiceError:
+                stream.lease = former
+                raise
+            stream.durable = stream.offset
+        if not former:
+            self._admit(stream)
         return stream
 
-    def _decode(self, request: Push | Finish, body: bytes) -> Answer:
-        stream = self._leased(request)
-        was_charged = stream.kept_bytes > limits.SMALL_REPLY_BYTES
-        try:
-            (header, arrays), complete = (
-                stream.push(request, body) if isinstance(request, Push) else stream.finish(request)
+    def _new_stream(self, request: Open, snapshot: bytes, follows: int) -> ServedStream:
+        model, info = self.catalog.find(request.model)
+        if snapshot:
+            decoder = Decoder.restore(model, snapshot)
+        else:
+            lag = min(request.lag, limits.MAX_LAG + 1)
+            decoder = Decoder(model, lag, request.smooth, request.eager, request.legal)
+        if decoder.finished:
+            raise ServiceError("the snapshot is of a stream that has finished", "finished")
+        # Epochs rise across restarts, with or without a state folder.
+        epoch = max(self._last_epoch + 1, time.time_ns() // 1000)
+        stream = ServedStream(request.stream, epoch, follows, info, request.follow, decoder.offset)
+        stream.attach(decoder)
+        if decoder.lag > limits.MAX_LAG or stream.memory > limits.MAX_STREAM_BYTES:
+            raise ServiceError(
+                f"the lag is over the limit of {limits.MAX_LAG}, or would take more than "
+                f"{limits.MAX_STREAM_BYTES >> 20} MiB with this model",
+                "too_large",
             )
-        finally:
-            if was_charged or stream.kept_bytes > limits.SMALL_REPLY_BYTES:
-                self._account(stream)
-        if not complete:
-            header.id = request.id
-            return pack(header, arrays), ()
-        topic = protocol.update_topic(stream.name)
-        publications = []
-        for result in stream.commit(self._ticks):
-            reply = pack(*result)
-            publications.append(topic + reply)
-        if header.final:
-            self._retire(stream)
-        return reply, publications
+        n_open = len(self.by_epoch) - len(self._finished)
+        if (
+            n_open >= self.settings.max_streams
+            or self._decoder_bytes + stream.memory > self.settings.max_memory
+        ):
+            raise ServiceError(f"the server is full, with {n_open} open streams", "full")
+        return stream
 
-    def _lost_lease(self, request: Push | Finish | Forecast | Snapshot) -> ServiceError:
-        name = f"stream {request.stream!r:.300}"
-        if not request.lease.startswith(self.run):
-            return ServiceError(f"the server has restarted and lost {name}", "restarted")
-        if request.stream in self._streams:
-            return ServiceError(f"{name} has been opened again by another producer", "superseded")
-        return ServiceError(f"{name} is not open", "unknown_stream")
+    def _admit(self, stream: ServedStream) -> None:
+        self.latest[stream.name] = self.by_epoch[stream.epoch] = stream
+        self._last_epoch, stream.active_at = stream.epoch, self.now
+        stream.tick = self.tick = self.tick + 1
+        if stream.decoder:
+            self._count(stream, 1)
+        else:
+            self._finished[stream.epoch] = None
 
-    def _account(self, stream: ServedStream) -> None:
+    def _count(self, stream: ServedStream, sign: int) -> None:
+        self._decoder_bytes += sign * stream.memory
+        key = (stream.info.name, stream.info.version)
+        self.versions[key] += sign
+        if not self.versions[key]:
+            del self.versions[key]
+
+    def uses_of(self, name: str) -> Iterable[ServedStream]:
+        """The remembered uses of a name, newest first."""
+        stream = self.latest.get(name)
+        while stream:
+            yield stream
+            stream = self.by_epoch.get(stream.follows)
+
+    def leased(self, name: str, lease: str) -> ServedStream:
+        for stream in self.uses_of(name):
+            if stream.lease == lease:
+                return stream
+        what = f"stream {name!r:.300}"
+        if not self.checkpoints and not lease.startswith(self.run):
+            raise ServiceError(f"the server has restarted and lost {what}", "restarted")
+        if name in self.latest:
+            raise ServiceError(f"{what} has been opened again by another producer", "superseded")
+        raise ServiceError(f"{what} is not open", "unknown_stream")
+
+    def commit(self, stream: ServedStream, entry: Entry) -> None:
+        """Count an update, and queue it for subscribers."""
+        update = entry.update
+        count = len(update.surprise)
+        if count:
+            stream.offset += count
+            stream.posterior = update.filtered if count == 1 else update.filtered[-1:].copy()
+            self.frames += count
+        stream.released = update.path_offset + len(update.path)
+        stream.tick = self.tick = self.tick + 1
+        stream.active_at = self.now
+        if count or entry.final:
+            self._history.add(stream.history, entry)
+            self.unpublished.append((stream, entry))
+            if self.checkpoints:
+                self.checkpoints.waiting.setdefault(stream, self.now)
+
+    def account(self, stream: ServedStream) -> None:
         self._kept.release(stream)
         self._uncommitted.release(stream)
         if stream.kept_bytes > limits.SMALL_REPLY_BYTES:
             (self._uncommitted if stream.uncommitted else self._kept).charge(stream)
 
-    def _retire(self, stream: ServedStream) -> None:
-        self._total_window -= stream.window
-        self._finished[stream.name] = None
+    def follow(self, stream: ServedStream) -> None:
+        """Move a stream to its model's newest version, if that fits."""
+        offer = self.catalog.offers.get(stream.info.name)
+        if offer is stream.checked or offer is None or stream.decoder is None:
+            return
+        old, old_info = stream.decoder, stream.info
+        if offer.info.version == old_info.version:
+            stream.checked = offer
+        elif reason := obstacle(old, offer.model):
+            stream.checked = offer
+            log.warning("%s", printable(f"stream {stream.name!r} keeps its version: {reason}"))
+        elif len(stream.posterior) or not stream.offset:
+            self._count(stream, -1)
+            stream.attach(switched(old, offer.model, stream.posterior[-1:].ravel()))
+            stream.info = offer.info
+            try:
+                if self.checkpoints:
+                    self.checkpoints.write(stream, self.now)
+            except ServiceError:  # a replay would not know where it had switched
+                stream.attach(old)
+                stream.info = old_info
+            self._count(stream, 1)
+
+    def end(self, stream: ServedStream, expired: bool) -> Entry:
+        entry = stream.end(expired)
+        self._count(stream, -1)
+        stream.keep(entry, 0 if expired else stream.offset)
+        self.commit(stream, entry)
+        self.account(stream)
+        self._finished[stream.epoch] = None
         if len(self._finished) > limits.FINISHED_STREAMS_KEPT:
-            self._discard(next(iter(self._finished)))
+            self._discard(self.by_epoch[next(iter(self._finished))])
+        if self.checkpoints:
+            with contextlib.suppress(ServiceError):  # it stays waiting, and is reported
+                self.checkpoints.write(stream, self.now)
+        return entry
 
-    def _discard(self, name: str) -> None:
-        del self._finished[name]
-        self._kept.release(self._streams.pop(name))
+    def _discard(self, stream: ServedStream) -> None:
+        del self._finished[stream.epoch], self.by_epoch[stream.epoch]
+        if self.latest.get(stream.name) is stream:
+            del self.latest[stream.name]
+        self._kept.release(stream)
+        if self.checkpoints:
+            self.checkpoints.waiting.pop(stream, None)
+            self.checkpoints.removed.append(stream.epoch)
 
-    def _mark(self, request: Ping) -> bytes:
-        since = request.since
-        names = self._streams if request.streams is None else set(request.streams)
-        positions = [
-            stream.position()
-            for stream in map(self._streams.get, names)
-            if stream and (not stream.finished if since is None else stream.tick > since)
-        ]
-        mark = protocol.Mark(request.id, self.run, next(self._ticks), since, positions)
-        return protocol.mark_topic(request.token) + pack(mark)
+    def chores(self, now: float) -> None:
+        self.now = now
+        if now >= self._expiry_due:
+            cutoff = now - self.settings.idle_seconds
+            idle = [s for s in self.latest.values() if s.active_at < cutoff and s.decoder]
+            for stream in idle[:EXPIRIES_AT_ONCE]:
+                stream.roll_back()
+                self.end(stream, expired=True)
+                self.expired += 1
+            if len(idle) <= EXPIRIES_AT_ONCE:
+                self._expiry_due = now + min(self.settings.idle_seconds / 10, 10)
+            if self.checkpoints and not self.checkpoints.problem:
+                with contextlib.suppress(ServiceError):
+                    self.checkpoints.store.keep_models({version for _, version in self.versions})
+        if self.checkpoints:
+            self.checkpoints.sync_due(now)
 
 
-def _check_resumable(stream: ServedStream, request: Open, info: protocol.ModelInfo) -> None:
-    taken = f"stream {stream.name!r} is already open, at frame {stream.offset}"
-    if (stream.info.name, stream.options) != (info.name, options_of(request)):
-        lag, smooth, eager, legal = stream.options
+def _check_resumable(
+    stream: ServedStream, decoder: Decoder, request: Open, snapshot: bytes
+) -> None:
+    taken = f"stream {stream.name!r} is open, at frame {stream.offset}"
+    if snapshot:
         raise ServiceError(
-            f"{taken}, with model={stream.info.name!r}, {lag=}, {smooth=}, {eager=}, {legal=}",
-            "conflict",
-            stream.offset,
+            f"{taken}, so a snapshot cannot take its name", "conflict", stream.offset
+        )
+    held = {name: getattr(decoder, name) for name in ("lag", "smooth", "eager", "legal")}
+    held["follow"] = stream.follow
+    if request.model not in (None, stream.info.name) or any(
+        getattr(request, name) != value for name, value in held.items()
+    ):
+        options = ", ".join(f"{name}={value}" for name, value in held.items())
+        raise ServiceError(
+            f"{taken}, with model={stream.info.name!r}, {options}", "conflict", stream.offset
         )
     if stream.offset and not request.resume:
         raise ServiceError(taken, "conflict", stream.offset)

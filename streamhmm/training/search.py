@@ -67,7 +67,7 @@ class Search:
                 offspring = self._advanced(self._regrouped(parents), MERGED_ITERATIONS, runs[0])
                 before, runs = runs[0], self._ranked(runs + offspring)[:SURVIVORS]
                 fruitless = 0 if runs[0].score() > before.score() + PROGRESS else fruitless + 1
-                if fruitless >= max(self.n, FEWEST_ROUNDS):
+                if fruitless >= max(self.n, FEWEST_ROUNDS, self._rounds() - self.n // 2):
                     break
         return runs[0]
 

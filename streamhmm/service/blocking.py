@@ -1,0 +1,52 @@
+"""Runs exchanges by blocking the calling thread."""
+
+import math
+import threading
+from collections.abc import Sequence
+from typing import TypeVar
+
+import zmq
+
+from streamhmm.service.link import Exchange, Links, Socket
+
+T = TypeVar("T")
+
+
+class Runner:
+    """Calls from several threads take turns."""
+
+    def __init__(self, links: Links) -> None:
+        self.links = links
+        self._lock = threading.Lock()
+        self._timed: tuple[Sequence[Socket], float] = ((), 0.0)
+
+    def run(self, exchange: Exchange[T]) -> T:
+        with self._lock:
+            if self.links.closed:
+                raise self.links.closed_error()
+            try:
+                wait = next(exchange)
+                while True:
+                    wait = exchange.send(self._receive(wait))
+            except StopIteration as done:
+                result: T = done.value
+                return result
+
+    def _receive(self, wait: tuple[Sequence[Socket], float]) -> tuple[int, bytes] | None:
+        sockets, seconds = wait
+        if len(sockets) > 1:
+            events = [(socket, zmq.POLLIN) for socket in sockets]
+            for socket, _ in zmq.zmq_poll(events, math.ceil(1000 * seconds)):
+                return sockets.index(socket), socket.recv()
+            return None
+        # Blocking in recv is quicker than polling first, and setting its time-out is not free.
+        if wait != self._timed:
+            sockets[0].rcvtimeo, self._timed = math.ceil(1000 * seconds), wait
+        try:
+            return 0, sockets[0].recv()
+        except zmq.Again:
+            return None
+
+    def close(self) -> None:
+        with self._lock:
+            self.links.close()

@@ -1,0 +1,184 @@
+"""The server's answers to producers. No sockets."""
+
+from zlib import crc32
+
+from streamhmm import Error
+from streamhmm.service import limits, protocol
+from streamhmm.service.arrays import pack_columns, unpack_frames
+from streamhmm.service.errors import ServiceError
+from streamhmm.service.history import Entry
+from streamhmm.service.protocol import (
+    Checkpoint,
+    Finish,
+    Forecast,
+    Open,
+    Push,
+    PushMany,
+    Snapshot,
+    pack,
+)
+from streamhmm.service.stream import FINISH_CHECKSUM, ServedStream
+from streamhmm.service.streams import Streams
+
+
+def open_stream(streams: Streams, request: Open, body: bytes) -> bytes:
+    protocol.check_version(request.protocol)
+    stream = streams.open(request, body)
+    decoder = stream.open_decoder()
+    return pack(
+        protocol.Opened(
+            request.id,
+            stream.name,
+            stream.lease,
+            stream.offset,
+            stream.info,
+            decoder.lag,
+            decoder.smooth,
+            decoder.eager,
+            stream.message_frames,
+            stream.push_frames,
+            stream.durable,
+        )
+    )
+
+
+def push(streams: Streams, request: Push, body: bytes) -> bytes:
+    stream = streams.latest.get(request.stream)
+    if stream is None or stream.lease != request.lease:
+        stream = streams.leased(request.stream, request.lease)
+    was_charged = stream.kept_bytes > limits.SMALL_REPLY_BYTES
+    try:
+        entry = _push(streams, stream, request, body)
+    except BaseException:
+        stream.roll_back()
+        raise
+    finally:
+        if was_charged or stream.kept_bytes > limits.SMALL_REPLY_BYTES:
+            streams.account(stream)
+    return stream.message(entry, request.id)
+
+
+def _push(streams: Streams, stream: ServedStream, request: Push, body: bytes) -> Entry:
+    offset, count, checksum = request.offset, request.frames, crc32(body)
+    if not request.continues and stream.uncommitted:
+        stream.roll_back()
+    decoder = stream.decoder
+    if decoder is None or offset != decoder.offset:
+        if entry := stream.repeat(offset, count, checksum):
+            return entry
+        stream.require_next(offset)
+    stream.require_room(offset, count)
+    frames = unpack_frames(request.encoding, body, count, stream.info.n_features)
+    # Frames that are replayed must get the answers that they got before.
+    if stream.follow and count and not (request.continues or request.replay):
+        streams.follow(stream)
+    if request.more:
+        stream.begin_parts()
+    entry = stream.decode(frames, checksum)
+    stream.keep(entry, offset if request.awaited is None else request.awaited)
+    if not request.more:
+        if stream.uncommitted:
+            for part in stream.end_parts():
+                streams.commit(stream, part)
+        streams.commit(stream, entry)
+    return entry
+
+
+def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
+    """Streams must be alike in shape. Whatever is amiss with one, a `push` of its own will say."""
+    names, counts = request.streams, request.frames
+    if not len(names) == len(request.leases) == len(request.offsets) == len(counts):
+        raise ServiceError("the lists of a push_many differ in length", "malformed")
+    latest, commit, checksum = streams.latest, streams.commit, crc32(body)
+    shape = next((s.shape for s in map(latest.get, names) if s and s.decoder), None)
+    if shape is None:
+        return _decoded_many(request.id, list(range(len(names))), [], [])
+    if sum(counts) * limits.update_bytes(*shape[1:3]) > limits.MAX_MESSAGE_BYTES:
+        raise ServiceError("the updates of one push_many may take 4 MiB", "too_large")
+    frames = unpack_frames(request.encoding, body, sum(counts), shape[0])
+    refused, served, entries = [], [], []
+    stop, load = 0, 0.0
+    requests = zip(map(latest.get, names), request.leases, request.offsets, counts, strict=True)
+    for index, (stream, lease, offset, count) in enumerate(requests):
+        stop += count
+        entry = None
+        if stream is None or stream.lease != lease or not stream.decoder or stream.shape != shape:
+            pass
+        elif offset != stream.offset:
+            entry = stream.repeat(offset, count, checksum)
+        elif (
+            load := load + count / stream.message_frames
+        ) <= limits.MANY_LOAD and not stream.uncommitted:
+            try:
+                if stream.follow and count:
+                    streams.follow(stream)
+                entry = stream.decode(frames[stop - count : stop], checksum)
+            except Error:
+                pass
+            else:
+                held = stream.kept_bytes
+                stream.replies, stream.kept_bytes = [entry], entry.size
+                commit(stream, entry)
+                if held > limits.SMALL_REPLY_BYTES or entry.size > limits.SMALL_REPLY_BYTES:
+                    streams.account(stream)
+        if stream and entry:
+            served.append(stream)
+            entries.append(entry)
+        else:
+            refused.append(index)
+    return _decoded_many(request.id, refused, served, entries)
+
+
+def _decoded_many(
+    request_id: int, refused: list[int], served: list[ServedStream], entries: list[Entry]
+) -> bytes:
+    updates = [entry.update for entry in entries]
+    smoothing = updates if updates and updates[0].smoothed is not None else []
+    header = protocol.DecodedMany(
+        request_id,
+        refused,
+        [entry.info.version for entry in entries],
+        [stream.durable for stream in served],
+        [entry.previous_state for entry in entries],
+        [update.path_offset for update in updates],
+        [len(update.path) for update in updates],
+        [update.smoothed_offset or 0 for update in smoothing],
+        [len(update.smoothed) for update in smoothing if update.smoothed is not None],
+    )
+    return pack(header, pack_columns(updates))
+
+
+def _settled(streams: Streams, request: protocol.Leased) -> ServedStream:
+    stream = streams.leased(request.stream, request.lease)
+    stream.roll_back()
+    streams.account(stream)
+    return stream
+
+
+def finish(streams: Streams, request: Finish, _: bytes) -> bytes:
+    stream = _settled(streams, request)
+    entry = None if stream.expired else stream.repeat(request.offset, 0, FINISH_CHECKSUM)
+    if entry is None:
+        stream.require_next(request.offset)
+        entry = streams.end(stream, expired=False)
+    return stream.message(entry, request.id)
+
+
+def forecast(streams: Streams, request: Forecast, _: bytes) -> bytes:
+    stream = _settled(streams, request)
+    decoder = stream.require_next(request.offset)
+    stream.require_room(request.offset, request.steps)
+    return pack(protocol.Data(request.id), decoder.forecast(request.steps).astype("<f8").tobytes())
+
+
+def snapshot(streams: Streams, request: Snapshot, _: bytes) -> bytes:
+    decoder = _settled(streams, request).require_next(request.offset)
+    return pack(protocol.Data(request.id), decoder.snapshot())
+
+
+def checkpoint(streams: Streams, request: Checkpoint, _: bytes) -> bytes:
+    stream = _settled(streams, request)
+    stream.require_next(request.offset)
+    if streams.checkpoints:
+        streams.checkpoints.sync([stream])
+    return pack(protocol.Saved(request.id, stream.durable))

@@ -1,0 +1,145 @@
+"""The whole server but its sockets: a request in, a reply and publications out."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from streamhmm.errors import Error
+from streamhmm.service import decoding, limits, protocol
+from streamhmm.service.errors import ServiceError
+from streamhmm.service.protocol import CHANGES, UPDATES, Refusal, pack, stream_topic
+from streamhmm.service.streams import Streams
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(self, streams: Streams, publish_address: str) -> None:
+        self.streams = streams
+        self.subscriptions: set[bytes] = set()  # nothing is packed for a topic that nobody takes
+        self.errors: Counter[str] = Counter()
+        self.dropped_replies = self._replayed_updates = self._replay_misses = 0
+        self._marks: list[bytes] = []
+        self._publish_address = publish_address
+        self._started = time.monotonic()
+        self._handlers: dict[type, Callable[[Any, bytes], bytes]] = {
+            protocol.Push: partial(decoding.push, streams),
+            protocol.PushMany: partial(decoding.push_many, streams),
+            protocol.Open: partial(decoding.open_stream, streams),
+            protocol.Finish: partial(decoding.finish, streams),
+            protocol.Forecast: partial(decoding.forecast, streams),
+            protocol.Snapshot: partial(decoding.snapshot, streams),
+            protocol.Checkpoint: partial(decoding.checkpoint, streams),
+            protocol.Hello: self._welcome,
+            protocol.Ping: self._ping,
+            protocol.Locate: self._locate,
+            protocol.Replay: self._replay,
+            protocol.Current: self._current,
+            protocol.Status: lambda request, _: pack(self.report(request.id)),
+        }
+
+    def answer(self, message: bytes) -> bytes:
+        """The reply to any message at all."""
+        try:
+            protocol.check_size(message)
+            request, body = protocol.unpack(protocol.REQUESTS, message)
+            return self._handlers[type(request)](request, body)
+        except Error as error:
+            return self.refuse(Refusal.of(protocol.request_id(message), error))
+        except Exception as error:  # one request must not take every other stream down
+            log.exception("a request failed")
+            cause = f"the server failed with {type(error).__name__}; see its log"
+            return self.refuse(Refusal(protocol.request_id(message), "internal", cause))
+
+    def refuse(self, refusal: Refusal) -> bytes:
+        self.errors[refusal.code] += 1
+        return pack(refusal)
+
+    def publications(self) -> list[bytes]:
+        """What is to be published since the last call."""
+        messages, wanted = [], self.subscriptions
+        for stream, entry in self.streams.unpublished if wanted else ():
+            for kind in (UPDATES, CHANGES) if entry.changed else (UPDATES,):
+                topic = stream_topic(kind, stream.name)
+                if kind in wanted or topic in wanted or b"" in wanted:
+                    messages.append(topic + stream.message(entry))
+        self.streams.unpublished.clear()
+        if self._marks:
+            messages += self._marks
+            self._marks.clear()
+        return messages
+
+    def report(self, request_id: int = 0) -> protocol.Report:
+        """Safe to call from another thread."""
+        streams = self.streams
+        by_model: dict[str, dict[str, int]] = {}
+        for (name, version), count in dict(streams.versions).items():
+            by_model.setdefault(name, {})[version] = count
+        return protocol.Report(
+            request_id,
+            streams.run,
+            time.monotonic() - self._started,
+            streams.checkpoints is not None,
+            streams.checkpoints.problem if streams.checkpoints else None,
+            {name: info.version for name, info in streams.catalog.descriptions().items()},
+            by_model,
+            streams.memory,
+            streams.frames,
+            streams.expired,
+            self.dropped_replies,
+            self._replayed_updates,
+            self._replay_misses,
+            streams.catalog.failures,
+            dict(self.errors),
+        )
+
+    def _welcome(self, request: protocol.Hello, _: bytes) -> bytes:
+        protocol.check_version(request.protocol)
+        models = list(self.streams.catalog.descriptions().values())
+        run, publish = self.streams.run, self._publish_address
+        return pack(protocol.Welcome(request.id, protocol.VERSION, run, publish, models))
+
+    def _ping(self, request: protocol.Ping, _: bytes) -> bytes:
+        streams = self.streams
+        since = request.since if request.run == streams.run else None
+        chosen = (
+            list(streams.by_epoch.values())
+            if request.streams is None
+            else [
+                stream
+                for name in set(request.streams)
+                for stream in reversed([*streams.uses_of(name)])
+            ]
+        )
+        positions = [s.position() for s in chosen if since is None or s.tick > since]
+        mark = protocol.Mark(request.id, streams.run, streams.tick, since is None, positions)
+        self._marks.append(protocol.mark_topic(request.token) + pack(mark))
+        return pack(protocol.Pong(request.id, streams.run))
+
+    def _locate(self, request: protocol.Locate, _: bytes) -> bytes:
+        positions = [stream.position() for stream in self.streams.uses_of(request.stream)]
+        return pack(protocol.Located(request.id, positions[::-1]))
+
+    def _replay(self, request: protocol.Replay, _: bytes) -> bytes:
+        """The oldest updates still held that reach past `start`."""
+        stream = self.streams.by_epoch.get(request.epoch)
+        messages, room, reached = [], limits.REPLAY_REPLY_BYTES, False
+        if stream and stream.name == request.stream:
+            for entry in stream.history:
+                if entry.stop > request.start or entry.final:
+                    reached = reached or entry.update.offset <= request.start
+                    messages.append(stream.message(entry))
+                    if (room := room - entry.size) < 0:
+                        break
+        self._replayed_updates += len(messages)
+        self._replay_misses += not reached
+        return pack(protocol.Replayed(request.id, list(map(len, messages))), b"".join(messages))
+
+    def _current(self, request: protocol.Current, _: bytes) -> bytes:
+        stream = self.streams.latest.get(request.stream)
+        if stream is None:
+            raise ServiceError(f"there is no stream {request.stream!r:.300}", "unknown_stream")
+        return pack(stream.state(request.id))

@@ -1,0 +1,164 @@
+"""`push_many`: a chunk for each of many streams, in as few messages as will hold them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.errors import Error
+from streamhmm.service import limits, protocol
+from streamhmm.service.arrays import pack_frames, unpack_columns
+from streamhmm.service.errors import PartlyRefused, ServerTimeout
+from streamhmm.service.link import Exchange, next_id
+from streamhmm.service.producer import Part, Producer
+from streamhmm.service.update import StreamUpdate
+
+MAX_STREAMS_A_MESSAGE = 4096
+
+Batch = tuple[list[Producer], list[int], NDArray[Any]]  # with each one's frame count; all frames
+
+
+def push_many(producers: Sequence[Producer], chunks: Any) -> Exchange[dict[str, StreamUpdate]]:
+    if len(chunks) != len(producers):
+        raise Error(f"there are {len(producers)} streams, but {len(chunks)} chunks")
+    if len({producer.name for producer in producers}) < len(producers):
+        raise Error("a stream is listed more than once")
+    updates: dict[str, StreamUpdate] = {}
+    errors: dict[str, Error] = {}
+    silent: dict[object, Error] = {}
+    for batch in _batches(producers, chunks):
+        link = batch[0][0].link
+        try:
+            if link not in silent:
+                yield from _exchange(batch, updates)
+        except ServerTimeout as error:
+            silent[link] = error
+    if len(updates) == len(producers):
+        return updates
+    # What did not fit a shared message, or was refused in it, goes alone to recover or learn why.
+    for producer, chunk in zip(producers, chunks, strict=True):
+        try:
+            if producer.name not in updates:
+                if producer.link in silent:
+                    raise silent[producer.link]
+                updates[producer.name] = yield from producer.push(chunk)
+        except Error as error:
+            errors[producer.name] = error
+            if isinstance(error, ServerTimeout):
+                silent[producer.link] = error
+    if errors:
+        raise PartlyRefused(updates, errors)
+    return updates
+
+
+def _batches(producers: Sequence[Producer], chunks: Any) -> Iterator[Batch]:
+    groups: dict[Any, list[int]] = {}
+    for index, producer in enumerate(producers):
+        if not (producer.finished or producer.is_full):
+            groups.setdefault(producer.shape, []).append(index)
+    for (_, width, states, smooth, _), members in groups.items():
+        # One array for all the streams needs no work stream by stream.
+        stacked = (
+            type(chunks) is np.ndarray
+            and chunks.dtype.kind in "fi"
+            and (
+                chunks.shape[2:] == (width,) or (chunks.ndim == 2 and width in (1, chunks.shape[1]))
+            )
+        )
+        arrays = {} if stacked else _numeric_frames(producers, chunks, members)
+        members = members if stacked else list(arrays)
+        counts = (
+            [chunks[0].size // width] * len(members) if stacked else list(map(len, arrays.values()))
+        )
+        most = min(producers[k].opened.message_frames for k in members) if members else 0
+        room = min(
+            limits.MANY_LOAD * most,
+            limits.MAX_MESSAGE_BYTES // 2 // max(8 * width, limits.update_bytes(states, smooth)),
+        )
+        for start, stop in _runs(counts, room):
+            chosen = members[start:stop]
+            frames = chunks[chosen] if stacked else np.concatenate([arrays[k] for k in chosen])
+            yield [producers[k] for k in chosen], counts[start:stop], frames.reshape(-1, width)
+
+
+def _numeric_frames(
+    producers: Sequence[Producer], chunks: Any, members: list[int]
+) -> dict[int, NDArray[Any]]:
+    arrays = {}
+    for index in members:
+        try:
+            frames = producers[index].frames(chunks[index])
+        except Error:
+            continue
+        if frames.dtype.kind in "fi":
+            arrays[index] = frames
+    return arrays
+
+
+def _runs(counts: list[int], room: int) -> Iterator[tuple[int, int]]:
+    """Stretches of `counts` that add up to at most `room`; one above it is left out."""
+    if sum(counts) <= room and 0 < len(counts) <= MAX_STREAMS_A_MESSAGE:
+        yield 0, len(counts)
+        return
+    start = used = 0
+    for index, count in enumerate([*counts, room + 1]):
+        if used + count > room or index - start == MAX_STREAMS_A_MESSAGE:
+            if index > start:
+                yield start, index
+            start, used = index + (count > room), 0
+        used += count * (count <= room)
+
+
+def _exchange(batch: Batch, updates: dict[str, StreamUpdate]) -> Exchange[None]:
+    producers, counts, frames = batch
+    link, width, states, smooth, eager = producers[0].shape
+    encoding, body = pack_frames(frames)
+    assert encoding != "json"
+    request = protocol.PushMany(
+        next_id(),
+        [producer.name for producer in producers],
+        [producer.lease for producer in producers],
+        [producer.offset for producer in producers],
+        counts,
+        encoding,
+    )
+    answer, arrays = yield from link.ask(request, body)
+    if not isinstance(answer, protocol.DecodedMany):
+        return
+    starts = [0, *accumulate(counts)]
+    if answer.refused:
+        served = sorted(set(range(len(producers))).difference(answer.refused))
+        producers = [producers[k] for k in served]
+        counts, starts = [counts[k] for k in served], [starts[k] for k in served]
+    rows = sum(answer.smoothed_frames) if smooth else None
+    likelihoods, filtered, surprise, path, smoothed, certain = unpack_columns(
+        arrays, len(producers), states, sum(counts), sum(answer.path_frames), rows, eager
+    )
+    smoothed_spans = [*pairwise(accumulate(answer.smoothed_frames, initial=0))]
+    frame = state = 0
+    for k, producer in enumerate(producers):
+        count, released = counts[k], answer.path_frames[k]
+        update = updates[producer.name] = StreamUpdate(
+            producer.offset,
+            filtered[frame : frame + count],
+            surprise[frame : frame + count],
+            likelihoods[k],
+            answer.path_offsets[k],
+            path[state : state + released],
+        )
+        update.stream, update.model = producer.name, producer.opened.model.name
+        update.version, update.previous_state = answer.versions[k], answer.previous_states[k]
+        if smooth:
+            update.smoothed_offset = answer.smoothed_offsets[k]
+            update.smoothed = smoothed[slice(*smoothed_spans[k])]
+        if eager:
+            update.certain = certain[state : state + released]
+        if producer.durable is None:
+            producer.offset += count
+        else:
+            own = body[8 * width * starts[k] : 8 * width * (starts[k] + count)]
+            producer.advance(Part(producer.offset, count, encoding, own), answer.durable[k])
+        frame += count
+        state += released

@@ -1,0 +1,81 @@
+"""A client's requests that are not about one open stream, shared by both kinds of client."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from streamhmm.errors import Error
+from streamhmm.service import limits, protocol
+from streamhmm.service.link import Exchange, Links, next_id
+from streamhmm.service.producer import Producer
+from streamhmm.service.protocol import ModelInfo, Report, StreamState, expect
+
+
+def models(links: Links) -> Exchange[dict[str, ModelInfo]]:
+    welcome = yield from links.all[0].hello()
+    return {info.name: info for info in welcome.models}
+
+
+def open_stream(
+    links: Links, name: str, snapshot: bytes | None, **options: Any
+) -> Exchange[Producer]:
+    limits.check_name(name)
+    if snapshot is not None and not snapshot:
+        raise Error("the snapshot is empty")
+    link = links.home_of(name)
+    request = protocol.Open(
+        next_id(), protocol.VERSION, name, token=secrets.token_hex(6), **options
+    )
+    reply, _ = yield from link.ask(request, snapshot or b"")
+    return Producer(link, expect(protocol.Opened, reply))
+
+
+def current(links: Links, name: str) -> Exchange[StreamState]:
+    limits.check_name(name)
+    reply, _ = yield from links.home_of(name).ask(protocol.Current(next_id(), name))
+    return expect(StreamState, reply)
+
+
+def status(links: Links) -> Exchange[dict[str, Report]]:
+    reports = {}
+    for link in links.all:
+        reply, _ = yield from link.ask(protocol.Status(next_id()))
+        reports[link.address] = expect(Report, reply)
+    return reports
+
+
+class StreamHandle:
+    """What a stream's owner can read without asking the server."""
+
+    def __init__(self, producer: Producer) -> None:
+        self.producer = producer
+        self.name, self.model = producer.name, producer.opened.model
+
+    @property
+    def offset(self) -> int:
+        """How many frames the server has acknowledged."""
+        return self.producer.offset
+
+    @property
+    def durable(self) -> int | None:
+        """How many of them it is known to have saved; None if it keeps no state."""
+        return self.producer.durable
+
+    @property
+    def finished(self) -> bool:
+        return self.producer.finished
+
+
+def paired(links: Links, streams: Any, chunks: Any) -> tuple[list[Producer], Any]:
+    """The two ways to call `push_many`, as one."""
+    if isinstance(streams, Mapping) and chunks is None:
+        chunks = list(streams.values())
+    try:
+        producers = [stream.producer for stream in streams]
+    except AttributeError:
+        producers = []
+    if chunks is None or len(producers) != len(streams):
+        raise Error("push_many takes {stream: chunk}, or a list of streams and their chunks")
+    if not {producer.link for producer in producers} <= set(links.all):
+        raise Error("push_many takes only streams that this client opened")
+    return producers, chunks

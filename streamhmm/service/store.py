@@ -1,0 +1,198 @@
+"""The state folder: one SQLite database of streams and of the model versions that they are on.
+
+Names are values in it, never paths. A write is atomic and outlives the process at once; it
+outlives a power cut once a later write has been synced.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from streamhmm import HMM, Decoder, Error
+from streamhmm.io.model_file import from_bytes, to_bytes
+from streamhmm.service import limits, protocol
+from streamhmm.service.arrays import unpack_update
+from streamhmm.service.errors import ServiceError
+from streamhmm.service.history import Entry
+from streamhmm.service.protocol import Decoded, ModelInfo
+from streamhmm.service.stream import ServedStream
+
+VERSION = 1
+FILE_NAME = "streams.sqlite"
+SCHEMA = f"""
+    CREATE TABLE IF NOT EXISTS models (version TEXT PRIMARY KEY, file BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS streams (epoch INTEGER PRIMARY KEY, record BLOB NOT NULL);
+    PRAGMA user_version = {VERSION};
+"""
+
+
+class _SavedEntry(msgspec.Struct, array_like=True):
+    message: bytes
+    checksum: int
+    size: int
+    changed: bool
+    is_reply: bool
+
+
+class _Record(msgspec.Struct):
+    name: str
+    follows: int
+    info: ModelInfo
+    follow: bool
+    first: int
+    offset: int
+    lease: str
+    quiet_from: int
+    last_state: int
+    released: int
+    posterior: list[list[float]]
+    expired: bool
+    snapshot: bytes | None
+    entries: list[_SavedEntry]
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self._file = folder / FILE_NAME
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._file.touch(mode=0o600)  # it holds posteriors and leases
+        with self._explained():
+            self._db = sqlite3.connect(self._file, timeout=2, check_same_thread=False)
+            # Held until the process ends, which keeps a second server out.
+            self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            self._db.execute("PRAGMA journal_mode = WAL")
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version not in (0, VERSION):
+                raise Error(
+                    f"{self._file} has format version {version}; this release reads {VERSION}"
+                )
+            self._db.executescript(SCHEMA)
+            self._versions = {row[0] for row in self._db.execute("SELECT version FROM models")}
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+            cause = "another server is using it" if busy else error
+            raise ServiceError(f"cannot use {self._file}: {cause}", "storage") from None
+
+    def save(self, streams: list[ServedStream], removed: Iterable[int], sync: bool) -> None:
+        """Write streams that have no uncommitted parts, and delete the `removed` epochs."""
+        models = {
+            stream.info.version: stream.decoder.model
+            for stream in streams
+            if stream.decoder and stream.info.version not in self._versions
+        }
+        records = [(stream.epoch, msgspec.msgpack.encode(_record(stream))) for stream in streams]
+        with self._explained():
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            with self._db:
+                files = [(version, to_bytes(model)) for version, model in models.items()]
+                self._db.executemany("REPLACE INTO models VALUES (?, ?)", files)
+                self._db.executemany("REPLACE INTO streams VALUES (?, ?)", records)
+                self._db.executemany("DELETE FROM streams WHERE epoch = ?", zip(removed))
+                if sync:
+                    # A transaction that changes no page would sync nothing.
+                    self._db.execute(f"PRAGMA user_version = {VERSION}")
+        self._versions.update(models)
+
+    def keep_models(self, versions: set[str]) -> None:
+        if unused := self._versions - versions:
+            with self._explained(), self._db:
+                self._db.executemany("DELETE FROM models WHERE version = ?", zip(unused))
+            self._versions -= unused
+
+    def load(self, known: dict[str, HMM]) -> Iterator[ServedStream]:
+        """Every stream, oldest first. `known` has models by version, which need not be read."""
+        with self._explained():
+            for epoch, data in self._db.execute("SELECT epoch, record FROM streams ORDER BY epoch"):
+                try:
+                    record = msgspec.msgpack.decode(data, type=_Record)
+                    stream = _stream(epoch, record)
+                    if record.snapshot is not None:
+                        model = self._model(record.info.version, known)
+                        stream.attach(Decoder.restore(model, record.snapshot))
+                except (msgspec.DecodeError, Error) as error:
+                    raise Error(f"{self._file} holds a damaged stream: {error}") from None
+                yield stream
+
+    def _model(self, version: str, known: dict[str, HMM]) -> HMM:
+        if version not in known:
+            row = self._db.execute(
+                "SELECT file FROM models WHERE version = ?", [version]
+            ).fetchone()
+            known[version] = from_bytes(row[0] if row else b"")
+        return known[version]
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def _record(stream: ServedStream) -> _Record:
+    chosen, room = {id(entry): entry for entry in stream.replies}, limits.SAVED_HISTORY_BYTES
+    replies = set(chosen)
+    for entry in reversed(stream.history):
+        if (room := room - entry.size) < 0:
+            break
+        chosen[id(entry)] = entry
+    entries = [
+        _SavedEntry(stream.message(e), e.checksum, e.size, e.changed, id(e) in replies)
+        for e in sorted(chosen.values(), key=lambda e: (e.update.offset, e.stop, e.final))
+    ]
+    return _Record(
+        stream.name,
+        stream.follows,
+        stream.info,
+        stream.follow,
+        stream.first,
+        stream.offset,
+        stream.lease,
+        stream.quiet_from,
+        stream.last_state,
+        stream.released,
+        stream.posterior[-1:].tolist(),
+        stream.expired,
+        stream.decoder.snapshot() if stream.decoder else None,
+        entries,
+    )
+
+
+def _stream(epoch: int, record: _Record) -> ServedStream:
+    stream = ServedStream(
+        record.name, epoch, record.follows, record.info, record.follow, record.first
+    )
+    stream.offset = stream.durable = record.offset
+    stream.lease, stream.quiet_from, stream.expired = (
+        record.lease,
+        record.quiet_from,
+        record.expired,
+    )
+    stream.last_state, stream.released = record.last_state, record.released
+    stream.posterior = np.array(record.posterior)
+    for saved in record.entries:
+        message, body = protocol.unpack(protocol.REPLIES, saved.message)
+        header, info = protocol.expect(Decoded, message), record.info
+        if header.version != info.version:
+            info = msgspec.structs.replace(info, version=header.version)
+        entry = Entry(
+            unpack_update(header, body),
+            saved.checksum,
+            saved.size,
+            info,
+            header.previous_state,
+            header.quiet_from,
+            saved.changed,
+            header.final,
+            header.expired,
+        )
+        if header.frames or header.final:
+            stream.history.append(entry)
+        if saved.is_reply:
+            stream.keep(entry, 0)
+    return stream

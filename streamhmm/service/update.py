@@ -1,0 +1,22 @@
+"""The update that clients and subscribers get."""
+
+import numpy as np
+
+from streamhmm import Update
+
+
+class StreamUpdate(Update):
+    """An `Update` that names its stream, and the model and version that decoded it."""
+
+    stream: str
+    model: str
+    version: str
+    previous_state: int  # the one released before `path`, or -1
+    final = False  # the stream has ended
+    expired = False  # because it was idle, and not by `finish`
+
+    @property
+    def changes(self) -> list[tuple[int, int]]:
+        """(frame, state) for each state in `path` that differs from the one before it."""
+        places = np.flatnonzero(np.diff(self.path, prepend=self.previous_state))
+        return [(self.path_offset + k, int(self.path[k])) for k in places.tolist()]
