@@ -17,7 +17,7 @@ from streamhmm.training.survey import Sketch
 DEFAULT_RESTARTS = 8
 STAYING = (0.9, 0.99, 0.0, 0.999, 0.5, 0.0)
 RESTART_ITERATIONS = 3
-SPLIT_ITERATIONS = 4
+SPLIT_ITERATIONS = 4  # at least; a search with more rounds affords more
 MERGED_ITERATIONS = 8
 SURVIVORS = 2
 PROGRESS = 1e-3  # a gain a frame that shows a new optimum
@@ -106,7 +106,7 @@ class Search:
     def _regrouped(self, parents: dict[int | None, Run]) -> list[Run]:
         stepper = self.stepper
         halves = [Run(split(parent.model, self.generator)) for parent in parents.values()]
-        for _ in range(SPLIT_ITERATIONS):
+        for _ in range(max(SPLIT_ITERATIONS, self._rounds() // 2)):
             stepper.step(halves)
         anchor = repeated(self.flat, 2 * self.n)
         jobs = [Job(run.model, stepper.mode, stepper.fraction, anchor) for run in halves]
