@@ -3,6 +3,12 @@
 import numpy as np
 
 cimport cython
+cimport numpy as cnp
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+cnp.import_array()
 
 
 @cython.no_gc
@@ -30,3 +36,80 @@ cdef class Update:
             f"log_likelihood={self.log_likelihood}, path_offset={self.path_offset}, "
             f"path={self.path})"
         )
+
+    def changes_state(self, int64_t previous):
+        """Whether any released state differs from `previous`."""
+        cdef cnp.ndarray path = contiguous(self.path, cnp.NPY_INT64)
+        cdef const int64_t* states = <const int64_t*>cnp.PyArray_DATA(path)
+        cdef Py_ssize_t t
+        for t in range(cnp.PyArray_SIZE(path)):
+            if states[t] != previous:
+                return True
+        return False
+
+    def packed(self, bytes prefix not None):
+        """`prefix`, then the log-likelihood and the arrays as raw bytes, in the order of fields."""
+        cdef double likelihood = self.log_likelihood
+        cdef list arrays = [
+            contiguous(self.filtered, cnp.NPY_DOUBLE), contiguous(self.surprise, cnp.NPY_DOUBLE),
+            contiguous(self.path, cnp.NPY_INT64),
+        ]
+        if self.smoothed is not None:
+            arrays.append(contiguous(self.smoothed, cnp.NPY_DOUBLE))
+        if self.certain is not None:
+            arrays.append(contiguous(self.certain, cnp.NPY_BOOL))
+        cdef cnp.ndarray array
+        cdef Py_ssize_t size = len(prefix) + sizeof(double)
+        for array in arrays:
+            size += cnp.PyArray_NBYTES(array)
+        cdef bytes result = PyBytes_FromStringAndSize(NULL, size)
+        cdef char* out = result
+        memcpy(out, <char*>prefix, len(prefix))
+        memcpy(out + len(prefix), &likelihood, sizeof(double))
+        out += len(prefix) + sizeof(double)
+        for array in arrays:
+            memcpy(out, cnp.PyArray_DATA(array), cnp.PyArray_NBYTES(array))
+            out += cnp.PyArray_NBYTES(array)
+        return result
+
+    def unpack(
+        self, bytes data not None, Py_ssize_t at, int states, int frames, int released,
+        int smoothed, bint certain,
+    ):
+        """Read what `packed` wrote, from `at` on; returns where it ends. `smoothed` may be -1."""
+        cdef double size = (
+            8.0 * (1.0 + frames * (states + 1.0) + released + <double>max(smoothed, 0) * states)
+            + released * certain
+        )
+        if min(at, states, frames, released) < 0 or at + size > len(data):
+            raise ValueError("the data is too short for this update")
+        cdef const char* cursor = <const char*>data + at
+        cdef double likelihood
+        memcpy(&likelihood, cursor, sizeof(double))
+        cursor += sizeof(double)
+        self.log_likelihood = likelihood
+        self.filtered = read_array(&cursor, frames, states, cnp.NPY_DOUBLE)
+        self.surprise = read_array(&cursor, frames, -1, cnp.NPY_DOUBLE)
+        self.path = read_array(&cursor, released, -1, cnp.NPY_INT64)
+        if smoothed >= 0:
+            self.smoothed = read_array(&cursor, smoothed, states, cnp.NPY_DOUBLE)
+        if certain:
+            self.certain = read_array(&cursor, released, -1, cnp.NPY_BOOL)
+        return cursor - <const char*>data
+
+
+cdef inline cnp.ndarray contiguous(array, int kind):
+    if (
+        cnp.PyArray_CheckExact(array) and cnp.PyArray_TYPE(array) == kind
+        and cnp.PyArray_ISCARRAY_RO(array)
+    ):
+        return array
+    return cnp.PyArray_FROM_OTF(array, kind, cnp.NPY_ARRAY_IN_ARRAY)
+
+
+cdef cnp.ndarray read_array(const char** cursor, int rows, int columns, int kind):
+    cdef cnp.npy_intp[2] shape = [rows, columns]
+    cdef cnp.ndarray array = cnp.PyArray_EMPTY(1 + (columns >= 0), shape, kind, 0)
+    memcpy(cnp.PyArray_DATA(array), cursor[0], cnp.PyArray_NBYTES(array))
+    cursor[0] += cnp.PyArray_NBYTES(array)
+    return array

@@ -11,10 +11,10 @@ from streamhmm.errors import Error
 
 def as_frames(x: Any, n_features: int, features: Sequence[str] | None = None) -> NDArray[Any]:
     """A (T, D) view of `x` where possible: numbers, or text and objects if it holds text."""
-    array = as_array(x, features)
+    array = x if type(x) is np.ndarray and x.dtype.kind == "f" else as_array(x, features)
     if array.ndim == 2 and array.shape[1] == n_features:
         return array
-    if array.ndim < 2 and (n_features == 1 or array.size in (0, n_features)):
+    if array.ndim < 2 and (n_features == 1 or array.size in (n_features, 0)):
         return array.reshape(-1, n_features)
     listed = f" ({', '.join(features)})" if features else ""
     raise Error(

@@ -25,3 +25,15 @@ class Update:
         smoothed: Floats | None = None,
         certain: NDArray[np.bool_] | None = None,
     ) -> None: ...
+    def changes_state(self, previous: int) -> bool: ...
+    def packed(self, prefix: bytes) -> bytes: ...
+    def unpack(
+        self,
+        data: bytes,
+        at: int,
+        states: int,
+        frames: int,
+        released: int,
+        smoothed: int,
+        certain: bool,
+    ) -> int: ...

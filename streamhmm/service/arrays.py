@@ -1,16 +1,13 @@
 """Message bodies: the frames of a push and the arrays of an update. No sockets, no state."""
 
 import math
-import struct
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm import Update
 from streamhmm.errors import Error
 from streamhmm.frames import is_missing
 from streamhmm.service.errors import ServiceError
@@ -21,12 +18,11 @@ _ARRAYS = ("filtered", "surprise", "path", "smoothed", "certain")
 _FLOAT = np.dtype("<f8")
 _INTEGER = np.dtype("<i8")
 _ROWS = msgspec.json.Decoder(list[list[str | int | float | None]])
-_pack_float = struct.Struct("<d").pack
+blank_update = StreamUpdate.__new__
 
 
 def pack_frames(frames: NDArray[Any]) -> tuple[Encoding, bytes]:
-    kind = frames.dtype.kind
-    if kind == "f":
+    if frames.dtype.kind == "f":
         return "float64", frames.astype(_FLOAT, copy=False).tobytes()
     if np.can_cast(frames.dtype, _INTEGER):
         return "int64", frames.astype(_INTEGER, copy=False).tobytes()
@@ -53,72 +49,21 @@ def unpack_frames(encoding: Encoding, body: bytes, frames: int, n_features: int)
     return np.ndarray(shape, _FLOAT if encoding == "float64" else _INTEGER, body)
 
 
-def update_parts(update: Update) -> list[Any]:
-    """The buffers of a `Decoded` body. The log-likelihood is among them since JSON has no -inf."""
-    parts = [_pack_float(update.log_likelihood), update.filtered, update.surprise, update.path]
-    if update.smoothed is not None:
-        parts.append(update.smoothed)
-    if update.certain is not None:
-        parts.append(update.certain)
-    return parts
-
-
-def pack_columns(updates: Sequence[Update]) -> bytes:
-    """A `DecodedMany` body: as for one update, with each array running through all the streams."""
-    parts: list[Any] = [np.array([update.log_likelihood for update in updates], _FLOAT)]
-    for field in _ARRAYS:
-        if updates and getattr(updates[0], field) is not None:
-            parts += map(attrgetter(field), updates)
-    return b"".join(parts)
-
-
-def unpack_columns(
-    body: bytes,
-    updates: int,
-    states: int,
-    frames: int,
-    released: int,
-    smoothed: int | None,
-    certain: bool,
-) -> tuple[Any, ...]:
-    """The log-likelihoods, then `_ARRAYS`, as writable views of one aligned copy."""
-    data = bytearray(body)
-    surprise_at = 8 * (updates + frames * states)
-    path_at = surprise_at + 8 * frames
-    smoothed_at = path_at + 8 * released
-    certain_at = smoothed_at + 8 * (smoothed or 0) * states
-    if len(data) != certain_at + released * certain:
-        raise ServiceError("the body of an update does not match its header", "malformed")
-    return (
-        struct.unpack_from(f"<{updates}d", data),
-        np.ndarray((frames, states), _FLOAT, data, 8 * updates),
-        np.ndarray(frames, _FLOAT, data, surprise_at),
-        np.ndarray(released, _INTEGER, data, path_at),
-        None if smoothed is None else np.ndarray((smoothed, states), _FLOAT, data, smoothed_at),
-        np.ndarray(released, np.bool_, data, certain_at) if certain else None,
-    )
-
-
 def unpack_update(header: Decoded, body: bytes) -> StreamUpdate:
-    rows = None if header.smoothed_offset is None else header.smoothed_frames
-    (likelihood,), filtered, surprise, path, smoothed, certain = unpack_columns(
-        body, 1, header.states, header.frames, header.path_frames, rows, header.certain
-    )
-    update = StreamUpdate(
-        header.offset,
-        filtered,
-        surprise,
-        likelihood,
-        header.path_offset,
-        path,
-        header.smoothed_offset,
-        smoothed,
-        certain,
-    )
+    update = blank_update(StreamUpdate)
+    rows = -1 if header.smoothed_offset is None else header.smoothed_frames
+    try:
+        end = update.unpack(
+            body, 0, header.states, header.frames, header.path_frames, rows, header.certain
+        )
+    except (ValueError, OverflowError):
+        end = -1
+    if end != len(body):
+        raise ServiceError("the body of an update does not match its header", "malformed")
+    update.offset, update.path_offset = header.offset, header.path_offset
+    update.smoothed_offset, update.previous_state = header.smoothed_offset, header.previous_state
     update.stream, update.model, update.version = header.stream, header.model, header.version
-    update.previous_state = header.previous_state
-    if header.final:
-        update.final, update.expired = True, header.expired
+    update.final, update.expired = header.final, header.expired
     return update
 
 

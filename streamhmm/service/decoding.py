@@ -1,10 +1,10 @@
 """The server's answers to producers. No sockets."""
 
-from zlib import crc32
+from xxhash import xxh3_64_intdigest as digest
 
 from streamhmm import Error
 from streamhmm.service import limits, protocol
-from streamhmm.service.arrays import pack_columns, unpack_frames
+from streamhmm.service.arrays import unpack_frames
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.history import Entry
 from streamhmm.service.protocol import (
@@ -59,7 +59,7 @@ def push(streams: Streams, request: Push, body: bytes) -> bytes:
 
 
 def _push(streams: Streams, stream: ServedStream, request: Push, body: bytes) -> Entry:
-    offset, count, checksum = request.offset, request.frames, crc32(body)
+    offset, count, checksum = request.offset, request.frames, digest(body)
     if not request.continues and stream.uncommitted:
         stream.roll_back()
     decoder = stream.decoder
@@ -67,7 +67,8 @@ def _push(streams: Streams, stream: ServedStream, request: Push, body: bytes) ->
         if entry := stream.repeat(offset, count, checksum):
             return entry
         stream.require_next(offset)
-    stream.require_room(offset, count)
+    if count > stream.message_frames or stream.uncommitted:
+        stream.require_room(offset, count)
     frames = unpack_frames(request.encoding, body, count, stream.info.n_features)
     # Frames that are replayed must get the answers that they got before.
     if stream.follow and count and not (request.continues or request.replay):
@@ -89,7 +90,7 @@ def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
     names, counts = request.streams, request.frames
     if not len(names) == len(request.leases) == len(request.offsets) == len(counts):
         raise ServiceError("the lists of a push_many differ in length", "malformed")
-    latest, commit, checksum = streams.latest, streams.commit, crc32(body)
+    latest, commit, checksum = streams.latest, streams.commit, digest(body)
     shape = next((s.shape for s in map(latest.get, names) if s and s.decoder), None)
     if shape is None:
         return _decoded_many(request.id, list(range(len(names))), [], [])
@@ -145,7 +146,7 @@ def _decoded_many(
         [update.smoothed_offset or 0 for update in smoothing],
         [len(update.smoothed) for update in smoothing if update.smoothed is not None],
     )
-    return pack(header, pack_columns(updates))
+    return pack(header, b"".join([update.packed(b"") for update in updates]))
 
 
 def _settled(streams: Streams, request: protocol.Leased) -> ServedStream:

@@ -29,6 +29,8 @@ FIRST_RETRY_SECONDS = 0.5
 MAX_TIMEOUT = 86_400
 _DONTWAIT = int(zmq.DONTWAIT)
 
+# Without pyzmq's Python wrapper, which costs as much as the send.
+send_now = zmq.backend.Socket.send
 next_id = itertools.count(1).__next__
 
 
@@ -66,7 +68,7 @@ class Link:
         protocol.check_size(message)  # ZeroMQ would drop the connection without a word
         self._unanswered.append((request.id, message))
         try:
-            self.sockets[0].send(message, _DONTWAIT)
+            send_now(self.sockets[0], message, _DONTWAIT)
         except zmq.Again:
             return  # it is sent again after the silence
 

@@ -1,7 +1,7 @@
 """`push_many`: a chunk for each of many streams, in as few messages as will hold them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamhmm.errors import Error
 from streamhmm.service import limits, protocol
-from streamhmm.service.arrays import pack_frames, unpack_columns
+from streamhmm.service.arrays import blank_update, pack_frames
 from streamhmm.service.errors import PartlyRefused, ServerTimeout
 from streamhmm.service.link import Exchange, next_id
 from streamhmm.service.producer import Part, Producer
@@ -132,33 +132,19 @@ def _exchange(batch: Batch, updates: dict[str, StreamUpdate]) -> Exchange[None]:
         served = sorted(set(range(len(producers))).difference(answer.refused))
         producers = [producers[k] for k in served]
         counts, starts = [counts[k] for k in served], [starts[k] for k in served]
-    rows = sum(answer.smoothed_frames) if smooth else None
-    likelihoods, filtered, surprise, path, smoothed, certain = unpack_columns(
-        arrays, len(producers), states, sum(counts), sum(answer.path_frames), rows, eager
-    )
-    smoothed_spans = [*pairwise(accumulate(answer.smoothed_frames, initial=0))]
-    frame = state = 0
+    at = 0
     for k, producer in enumerate(producers):
-        count, released = counts[k], answer.path_frames[k]
-        update = updates[producer.name] = StreamUpdate(
-            producer.offset,
-            filtered[frame : frame + count],
-            surprise[frame : frame + count],
-            likelihoods[k],
-            answer.path_offsets[k],
-            path[state : state + released],
-        )
-        update.stream, update.model = producer.name, producer.opened.model.name
+        count, rows = counts[k], answer.smoothed_frames[k] if smooth else -1
+        update = updates[producer.name] = blank_update(StreamUpdate)
+        at = update.unpack(arrays, at, states, count, answer.path_frames[k], rows, eager)
+        update.offset, update.path_offset = producer.offset, answer.path_offsets[k]
+        update.stream, update.model = producer.name, producer.model_name
         update.version, update.previous_state = answer.versions[k], answer.previous_states[k]
+        update.final = update.expired = False
         if smooth:
             update.smoothed_offset = answer.smoothed_offsets[k]
-            update.smoothed = smoothed[slice(*smoothed_spans[k])]
-        if eager:
-            update.certain = certain[state : state + released]
         if producer.durable is None:
             producer.offset += count
         else:
             own = body[8 * width * starts[k] : 8 * width * (starts[k] + count)]
             producer.advance(Part(producer.offset, count, encoding, own), answer.durable[k])
-        frame += count
-        state += released

@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,9 +22,10 @@ R = TypeVar("R", bound=protocol.Header)
 
 # Each takes a restart of the server, so this many in one call mean that it cannot stay up.
 MAX_RECOVERIES = 100
+PART_OVERHEAD_BYTES = 200
 
 
-class Part(NamedTuple):
+class Part(msgspec.Struct, gc=False):
     """The frames of one message."""
 
     offset: int
@@ -40,7 +42,9 @@ class Producer:
         self.name, self.lease, self.offset = opened.stream, opened.lease, opened.offset
         self.durable = opened.durable
         self.finished = False
+        self.is_full = False  # the log has reached its bound
         model = opened.model
+        self.model_name = model.name
         self.shape = (link, model.n_features, len(model.states), opened.smooth, opened.eager)
         # What the server has decoded but could still lose.
         self._log: deque[Part] = deque()
@@ -120,26 +124,30 @@ class Producer:
             if not queue:
                 return
             reply, body = yield from link.reply()
-            if isinstance(reply, Refusal) and _is_gap(reply) and recoveries < MAX_RECOVERIES:
+            if type(reply) is Refusal and reply.code == "gap" and recoveries < MAX_RECOVERIES:
                 yield from self._replay_from(reply)
                 answers, sent, recoveries = [], 0, recoveries + 1
                 continue
             header = expect(Decoded, reply)
-            answers.append(unpack_update(header, body))
-            if not queue[len(answers) - 1].more:
-                for _ in answers:
-                    self.advance(queue.popleft(), header.durable)
-                updates.append(join_updates(answers))
-                answers, sent, recoveries = [], sent - len(answers), 0
+            update = unpack_update(header, body)
+            if queue[len(answers)].more:
+                answers.append(update)
+                continue
+            for _ in range(len(answers) + 1):
+                self.advance(queue.popleft(), header.durable)
+                sent -= 1
+            updates.append(join_updates([*answers, update]) if answers else update)
+            answers, recoveries = [], 0
 
     def _send(self, part: Part, awaited: int, replay: bool) -> None:
-        offset, frames, encoding, body, continues, more = part
-        flags = (False, False) if replay else (continues, more)
-        earlier = awaited if awaited < offset else None
-        request = Push(
-            next_id(), self.name, self.lease, offset, frames, encoding, *flags, earlier, replay
-        )
-        self.link.send(request, body)
+        request = Push(next_id(), self.name, self.lease, part.offset, part.frames, part.encoding)
+        if replay:
+            request.replay = True
+        else:
+            request.continues, request.more = part.continues, part.more
+        if awaited < part.offset:
+            request.awaited = awaited
+        self.link.send(request, part.body)
 
     def advance(self, part: Part, durable: int | None) -> None:
         """Note that the server has decoded `part`, and has saved the frames before `durable`."""
@@ -147,17 +155,14 @@ class Producer:
         if durable is not None:
             if part.frames:
                 self._log.append(part)
-                self._log_bytes += len(part.body) + 200
+                self._log_bytes += len(part.body) + PART_OVERHEAD_BYTES
             self._trim(durable)
 
     def _trim(self, durable: int) -> None:
         self.durable, log = durable, self._log
         while log and log[0].offset + log[0].frames <= durable:
-            self._log_bytes -= len(log.popleft().body) + 200
-
-    @property
-    def is_full(self) -> bool:
-        return self._log_bytes > limits.PRODUCER_LOG_BYTES
+            self._log_bytes -= len(log.popleft().body) + PART_OVERHEAD_BYTES
+        self.is_full = self._log_bytes > limits.PRODUCER_LOG_BYTES
 
     def _replay_from(self, gap: Refusal) -> Exchange[None]:
         """Bring a server that restarted from a checkpoint back to this stream's offset."""
@@ -230,7 +235,8 @@ class Producer:
         parts = [part for k in starts for part in self._parts(frames[k : k + step], offset + k)]
         last = parts[-1]
         return [
-            part._replace(continues=part is not parts[0], more=part is not last) for part in parts
+            msgspec.structs.replace(part, continues=part is not parts[0], more=part is not last)
+            for part in parts
         ]
 
 

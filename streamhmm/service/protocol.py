@@ -176,7 +176,7 @@ class Decoded(Header):
 
 
 class DecodedMany(Header, tag="decoded_many"):
-    """One entry in each list for every stream that was not `refused`."""
+    """For every stream that was not `refused`: an entry in each list, and an update's body."""
 
     refused: list[int]
     versions: list[str]

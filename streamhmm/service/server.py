@@ -14,6 +14,7 @@ from streamhmm.service import limits
 from streamhmm.service.catalog import Catalog
 from streamhmm.service.dispatcher import Dispatcher
 from streamhmm.service.limits import Limits
+from streamhmm.service.link import send_now
 from streamhmm.service.protocol import Refusal
 from streamhmm.service.security import Guard, checked_endpoint
 from streamhmm.service.store import Store
@@ -93,7 +94,8 @@ class Server:
                 log.exception("could not look for new models")
 
     def _serve_until(self, deadline: float) -> None:
-        receive, send, answer = self._router.recv, self._router.send, self.dispatcher.answer
+        router, answer = self._router, self.dispatcher.answer
+        receive = router.recv
         clock, now = time.monotonic, 0.0
         while now < deadline:
             try:
@@ -103,8 +105,8 @@ class Server:
             request, began = receive(copy=False), clock()
             reply = self._refuse_parts() if request.more else answer(request.bytes)
             try:
-                send(peer, _DONTWAIT_MORE)
-                send(reply, _DONTWAIT)
+                send_now(router, peer, _DONTWAIT_MORE)
+                send_now(router, reply, _DONTWAIT)
             except zmq.ZMQError as error:
                 if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH):
                     raise
@@ -122,7 +124,7 @@ class Server:
 
     def _publish(self) -> None:
         for message in self.dispatcher.publications():
-            self._publisher.send(message)  # never blocks: a full subscriber loses it, and learns
+            send_now(self._publisher, message)  # never blocks: a full subscriber loses it
             if message.startswith(b"mark/"):
                 self._read_subscriptions()  # a mark that got through confirms these
 

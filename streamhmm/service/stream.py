@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from streamhmm import Decoder, Error, Update
 from streamhmm.checks import Floats
 from streamhmm.service import limits
-from streamhmm.service.arrays import update_parts
 from streamhmm.service.catalog import Offer
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.history import Entry
@@ -42,6 +41,7 @@ class ServedStream:
         self.tick = 0
         self.active_at = 0.0
         self.checked: Offer | None = None  # the last version that it considered following
+        self.uncommitted = False  # some parts of a push are decoded, but not its last
         self._undo: tuple[bytes, int, int] | None = None
 
     def attach(self, decoder: Decoder) -> None:
@@ -51,10 +51,6 @@ class ServedStream:
         self.memory = limits.stream_bytes(model.n_states, *options)
         self.shape = (model.n_features, model.n_states, decoder.smooth, decoder.eager)
         self._frame_bytes = limits.update_bytes(model.n_states, decoder.smooth)
-
-    @property
-    def uncommitted(self) -> bool:
-        return self._undo is not None
 
     def open_decoder(self) -> Decoder:
         if self.decoder is None:
@@ -67,16 +63,10 @@ class ServedStream:
         """Decode frames that are known to come next."""
         assert self.decoder is not None
         update = self.decoder.push(frames)
-        path, previous, quiet_from = update.path, self.last_state, self.quiet_from
-        if len(path) == 1:
-            self.last_state = state = path.item()
-            changed = state != previous
-        else:
-            changed = bool((path != previous).any())
-            self.last_state = path.item(-1) if changed else previous
-        if changed:
-            self.quiet_from = update.offset + len(frames)
-        size = limits.UPDATE_OVERHEAD_BYTES + len(frames) * self._frame_bytes
+        previous, quiet_from, count = self.last_state, self.quiet_from, len(frames)
+        if changed := update.changes_state(previous):
+            self.last_state, self.quiet_from = update.path.item(-1), update.offset + count
+        size = limits.UPDATE_OVERHEAD_BYTES + count * self._frame_bytes
         return Entry(update, checksum, size, self.info, previous, quiet_from, changed)
 
     def repeat(self, offset: int, count: int, checksum: int) -> Entry | None:
@@ -133,10 +123,11 @@ class ServedStream:
     def begin_parts(self) -> None:
         if self._undo is None:
             self._undo = (self.open_decoder().snapshot(), self.last_state, self.quiet_from)
+            self.uncommitted = True
 
     def end_parts(self) -> list[Entry]:
         """The parts before the last, which now count."""
-        self._undo = None
+        self._undo, self.uncommitted = None, False
         return [entry for entry in self.replies[:-1] if entry.stop > self.offset]
 
     def roll_back(self) -> None:
@@ -144,7 +135,7 @@ class ServedStream:
         if self._undo is not None:
             snapshot, self.last_state, self.quiet_from = self._undo
             self.decoder = Decoder.restore(self.open_decoder().model, snapshot)
-            self._undo = None
+            self._undo, self.uncommitted = None, False
             self.replies = [entry for entry in self.replies if entry.stop <= self.offset]
             self.kept_bytes = sum(entry.size for entry in self.replies)
 
@@ -192,7 +183,7 @@ class ServedStream:
             entry.final,
             entry.expired,
         )
-        return b"".join([to_json(header), b"\n", *update_parts(update)])
+        return update.packed(to_json(header) + b"\n")
 
     def position(self) -> Position:
         quiet_from = self.quiet_from if self._undo is None else self._undo[2]

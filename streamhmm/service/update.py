@@ -8,12 +8,13 @@ from streamhmm import Update
 class StreamUpdate(Update):
     """An `Update` that names its stream, and the model and version that decoded it."""
 
+    __slots__ = ("expired", "final", "model", "previous_state", "stream", "version")
     stream: str
     model: str
     version: str
     previous_state: int  # the one released before `path`, or -1
-    final = False  # the stream has ended
-    expired = False  # because it was idle, and not by `finish`
+    final: bool  # the stream has ended
+    expired: bool  # because it was idle, and not by `finish`
 
     @property
     def changes(self) -> list[tuple[int, int]]:
