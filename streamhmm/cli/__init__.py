@@ -6,10 +6,12 @@ import sys
 
 import typer
 
+from streamhmm.cli.connection import EnvironmentCommand
 from streamhmm.cli.terminal import say
 from streamhmm.errors import Error
 
-COMMANDS = ("train", "decode", "serve", "send", "watch", "demo")
+SERVICE_COMMANDS = ("serve", "send", "watch", "status", "keygen")
+COMMANDS = ("train", "decode", *SERVICE_COMMANDS, "demo")
 
 EXAMPLES = """\b
 Examples:
@@ -32,7 +34,8 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in COMMANDS:
-        app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+        command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+        app.command(name, cls=EnvironmentCommand if name in SERVICE_COMMANDS else None)(command)
     return app
 
 
