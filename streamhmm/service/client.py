@@ -7,7 +7,7 @@ from streamhmm.checks import Floats
 from streamhmm.service import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, many, session
 from streamhmm.service.blocking import Runner
 from streamhmm.service.link import Links
-from streamhmm.service.producer import Producer
+from streamhmm.service.producer import Producer, save_all
 from streamhmm.service.protocol import ModelInfo, Report, StreamState, choose_model
 from streamhmm.service.security import KeyPath, credentials
 from streamhmm.service.update import StreamUpdate
@@ -116,7 +116,12 @@ class Client:
         return self._runner.run(session.status(self._links))
 
     def close(self) -> None:
-        self._runner.close()
+        """Have a server with a state folder save what it has not yet, and disconnect."""
+        try:
+            if not self._links.closed:
+                self._runner.run(save_all(self._links))
+        finally:
+            self._runner.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,10 +1,13 @@
 """The server's answers to producers. No sockets."""
 
+from itertools import islice
+
 from xxhash import xxh3_64_intdigest as digest
 
 from streamhmm import Error
 from streamhmm.service import limits, protocol
 from streamhmm.service.arrays import unpack_frames
+from streamhmm.service.checkpoints import BATCH
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.history import Entry
 from streamhmm.service.protocol import (
@@ -90,7 +93,7 @@ def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
     names, counts = request.streams, request.frames
     if not len(names) == len(request.leases) == len(request.offsets) == len(counts):
         raise ServiceError("the lists of a push_many differ in length", "malformed")
-    latest, commit, checksum = streams.latest, streams.commit, digest(body)
+    latest, commit = streams.latest, streams.commit
     shape = next((s.shape for s in map(latest.get, names) if s and s.decoder), None)
     if shape is None:
         return _decoded_many(request.id, list(range(len(names))), [], [])
@@ -98,18 +101,21 @@ def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
         raise ServiceError("the updates of one push_many may take 4 MiB", "too_large")
     frames = unpack_frames(request.encoding, body, sum(counts), shape[0])
     refused, served, entries = [], [], []
-    stop, load = 0, 0.0
+    stop, load, row = 0, 0.0, 8 * shape[0]
     requests = zip(map(latest.get, names), request.leases, request.offsets, counts, strict=True)
     for index, (stream, lease, offset, count) in enumerate(requests):
         stop += count
-        entry = None
+        # As in a push of its own, which is how a producer may repeat it.
+        entry, checksum = None, digest(body[row * (stop - count) : row * stop])
         if stream is None or stream.lease != lease or not stream.decoder or stream.shape != shape:
             pass
         elif offset != stream.offset:
             entry = stream.repeat(offset, count, checksum)
         elif (
-            load := load + count / stream.message_frames
-        ) <= limits.MANY_LOAD and not stream.uncommitted:
+            (load := load + count / stream.message_frames) <= limits.MANY_LOAD
+            and count <= stream.message_frames
+            and not stream.uncommitted
+        ):
             try:
                 if stream.follow and count:
                     streams.follow(stream)
@@ -180,6 +186,8 @@ def snapshot(streams: Streams, request: Snapshot, _: bytes) -> bytes:
 def checkpoint(streams: Streams, request: Checkpoint, _: bytes) -> bytes:
     stream = _settled(streams, request)
     stream.require_next(request.offset)
-    if streams.checkpoints:
-        streams.checkpoints.sync([stream])
+    if streams.checkpoints and stream in streams.checkpoints.waiting:
+        # A producer that is closing asks for each of its streams, which can share one sync.
+        others = (s for s in islice(streams.checkpoints.waiting, BATCH) if not s.uncommitted)
+        streams.checkpoints.sync(list({stream, *others}))
     return pack(protocol.Saved(request.id, stream.durable))

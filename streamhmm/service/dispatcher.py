@@ -105,6 +105,8 @@ class Dispatcher:
     def _ping(self, request: protocol.Ping, _: bytes) -> bytes:
         streams = self.streams
         since = request.since if request.run == streams.run else None
+        if since is not None and since < streams.discarded_tick:
+            since = None  # only a full list shows that a stream has been forgotten
         chosen = (
             list(streams.by_epoch.values())
             if request.streams is None

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from hashlib import blake2b
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import zmq
 
@@ -19,6 +19,9 @@ from streamhmm.service import DEFAULT_ADDRESS, protocol
 from streamhmm.service.errors import ServerTimeout
 from streamhmm.service.protocol import Header, Reply
 from streamhmm.service.security import Credentials
+
+if TYPE_CHECKING:
+    from streamhmm.service.producer import Producer
 
 T = TypeVar("T")
 Socket = zmq.Socket[bytes]
@@ -41,6 +44,7 @@ class Link:
         self.address, self.timeout = address, timeout
         self._context, self._keys = context, keys
         self._first_wait = min(FIRST_RETRY_SECONDS, timeout)
+        self.unsaved: dict[Producer, None] = {}  # streams with frames that the server could lose
         self._unanswered: deque[tuple[int, bytes]] = deque()
         self.sockets = (self.connect(zmq.DEALER, address),)
 

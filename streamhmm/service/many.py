@@ -77,7 +77,7 @@ def _batches(producers: Sequence[Producer], chunks: Any) -> Iterator[Batch]:
             limits.MANY_LOAD * most,
             limits.MAX_MESSAGE_BYTES // 2 // max(8 * width, limits.update_bytes(states, smooth)),
         )
-        for start, stop in _runs(counts, room):
+        for start, stop in _runs(counts, most, room):
             chosen = members[start:stop]
             frames = chunks[chosen] if stacked else np.concatenate([arrays[k] for k in chosen])
             yield [producers[k] for k in chosen], counts[start:stop], frames.reshape(-1, width)
@@ -97,18 +97,19 @@ def _numeric_frames(
     return arrays
 
 
-def _runs(counts: list[int], room: int) -> Iterator[tuple[int, int]]:
-    """Stretches of `counts` that add up to at most `room`; one above it is left out."""
-    if sum(counts) <= room and 0 < len(counts) <= MAX_STREAMS_A_MESSAGE:
+def _runs(counts: list[int], most: int, room: int) -> Iterator[tuple[int, int]]:
+    """Stretches of `counts` that add up to at most `room`; one above `most` is left out."""
+    most = min(most, room)
+    if 0 < len(counts) <= MAX_STREAMS_A_MESSAGE and sum(counts) <= room and max(counts) <= most:
         yield 0, len(counts)
         return
     start = used = 0
     for index, count in enumerate([*counts, room + 1]):
-        if used + count > room or index - start == MAX_STREAMS_A_MESSAGE:
+        if count > most or used + count > room or index - start == MAX_STREAMS_A_MESSAGE:
             if index > start:
                 yield start, index
-            start, used = index + (count > room), 0
-        used += count * (count <= room)
+            start, used = index + (count > most), 0
+        used += count * (count <= most)
 
 
 def _exchange(batch: Batch, updates: dict[str, StreamUpdate]) -> Exchange[None]:

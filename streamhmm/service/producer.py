@@ -1,5 +1,6 @@
 """The producer's side of one stream, shared by the blocking and the asyncio client."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -13,10 +14,12 @@ from streamhmm.errors import Error
 from streamhmm.frames import as_frames
 from streamhmm.service import limits, protocol
 from streamhmm.service.arrays import join_updates, pack_frames, unpack_update
-from streamhmm.service.errors import PartlyRefused, ServiceError
-from streamhmm.service.link import Exchange, Link, next_id
+from streamhmm.service.errors import PartlyRefused, ServerTimeout, ServiceError
+from streamhmm.service.link import Exchange, Link, Links, next_id
 from streamhmm.service.protocol import Decoded, Encoding, Push, Refusal, expect
 from streamhmm.service.update import StreamUpdate
+
+log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=protocol.Header)
 
@@ -155,13 +158,16 @@ class Producer:
         if durable is not None:
             if part.frames:
                 self._log.append(part)
+                self.link.unsaved[self] = None
                 self._log_bytes += len(part.body) + PART_OVERHEAD_BYTES
             self._trim(durable)
 
     def _trim(self, durable: int) -> None:
-        self.durable, log = durable, self._log
-        while log and log[0].offset + log[0].frames <= durable:
-            self._log_bytes -= len(log.popleft().body) + PART_OVERHEAD_BYTES
+        self.durable, held = durable, self._log
+        while held and held[0].offset + held[0].frames <= durable:
+            self._log_bytes -= len(held.popleft().body) + PART_OVERHEAD_BYTES
+        if not held:
+            self.link.unsaved.pop(self, None)
         self.is_full = self._log_bytes > limits.PRODUCER_LOG_BYTES
 
     def _replay_from(self, gap: Refusal) -> Exchange[None]:
@@ -207,7 +213,8 @@ class Producer:
         self.frames([])
         update = unpack_update(*(yield from self._ask(Decoded, protocol.Finish)))
         self.finished = True
-        self._log.clear()
+        if self.durable is not None:
+            self._trim(self.offset)
         return update
 
     def forecast(self, steps: int) -> Exchange[Floats]:
@@ -242,3 +249,18 @@ class Producer:
 
 def _is_gap(reply: protocol.Header) -> bool:
     return isinstance(reply, Refusal) and reply.code == "gap"
+
+
+def save_all(links: Links) -> Exchange[None]:
+    """Before a client closes: its copy may be the only one of frames that are not yet saved."""
+    for link in links.all:
+        for producer in list(link.unsaved):
+            try:
+                yield from producer.checkpoint()
+            except ServerTimeout as error:
+                log.warning(
+                    "the latest frames of %d streams may be lost: %s", len(link.unsaved), error
+                )
+                break
+            except ServiceError:
+                continue  # the stream has ended or has another producer

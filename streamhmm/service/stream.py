@@ -38,7 +38,7 @@ class ServedStream:
         self.history: deque[Entry] = deque()
         self.replies: list[Entry] = []  # that the producer may not have, oldest first
         self.kept_bytes = 0
-        self.tick = 0
+        self.tick = self.message_frames = 0
         self.active_at = 0.0
         self.checked: Offer | None = None  # the last version that it considered following
         self.uncommitted = False  # some parts of a push are decoded, but not its last
@@ -47,7 +47,11 @@ class ServedStream:
     def attach(self, decoder: Decoder) -> None:
         self.decoder = decoder
         model, options = decoder.model, (decoder.lag, decoder.smooth, decoder.legal)
-        self.message_frames, self.push_frames = limits.frame_limits(model, *options)
+        message_frames, self.push_frames = limits.frame_limits(model, *options)
+        # A new version of the model must not lower what the producer was told.
+        self.message_frames = max(self.message_frames, message_frames)
+        if not decoder.finished:
+            self.released = decoder.push([]).path_offset
         self.memory = limits.stream_bytes(model.n_states, *options)
         self.shape = (model.n_features, model.n_states, decoder.smooth, decoder.eager)
         self._frame_bytes = limits.update_bytes(model.n_states, decoder.smooth)
