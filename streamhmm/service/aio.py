@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import time
 from collections.abc import Iterable
 from typing import Any, Self, TypeVar
 
@@ -15,7 +16,7 @@ from streamhmm.service.link import Exchange, Links, Wait
 from streamhmm.service.producer import Producer
 from streamhmm.service.protocol import ModelInfo, Report, StreamState
 from streamhmm.service.security import KeyPath, credentials
-from streamhmm.service.subscription import Subscription
+from streamhmm.service.subscription import LISTEN_SECONDS, Subscription
 from streamhmm.service.update import StreamUpdate
 
 T = TypeVar("T")
@@ -143,7 +144,10 @@ class AsyncSubscriber(Subscription):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self.close()
+        try:
+            await self._runner.close()  # waits for a task that is polling the sockets
+        finally:
+            self.close()
 
     def __aiter__(self) -> Self:
         return self
@@ -155,8 +159,17 @@ class AsyncSubscriber(Subscription):
 
     async def receive(self, timeout: float = math.inf) -> StreamUpdate | None:
         self._entered_links()
-        return await self._runner.run(self._next_update(timeout))
+        deadline = time.monotonic() + timeout
+        while True:  # in short turns, so that other tasks can use the subscriber meanwhile
+            left = deadline - time.monotonic()
+            update = await self._runner.run(self._next_update(min(left, LISTEN_SECONDS)))
+            if update is not None or left <= LISTEN_SECONDS:
+                return update
 
     async def current(self, name: str) -> StreamState:
         exchange = session.current(self._entered_links(), name)
         return await self._runner.run(exchange)
+
+    async def refresh_models(self) -> dict[str, ModelInfo]:
+        self._entered_links()
+        return await self._runner.run(self._refresh_models())

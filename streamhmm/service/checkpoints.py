@@ -1,8 +1,8 @@
 """When streams are written to the state folder."""
 
+import contextlib
 import logging
-import time
-from itertools import islice
+from itertools import islice, takewhile
 
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.store import Store
@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 # Streams in one transaction, which is how long requests wait for a checkpoint.
 BATCH = 128
+RETRY_SECONDS = 1.0
 
 
 class Checkpoints:
@@ -21,6 +22,7 @@ class Checkpoints:
         self.waiting: dict[ServedStream, float] = {}  # since when, oldest first
         self.removed: list[int] = []
         self._seconds = seconds
+        self._retry_due = 0.0
 
     def write(self, stream: ServedStream, now: float) -> None:
         """For what a producer's replay could not bring back: an open, an end, a new model."""
@@ -34,14 +36,20 @@ class Checkpoints:
             self.waiting.pop(stream, None)
 
     def sync_due(self, now: float) -> None:
-        due = (s for s, since in self.waiting.items() if now - since >= self._seconds)
-        if streams := list(islice((s for s in due if not s.uncommitted), BATCH)):
-            try:
+        if self.problem and now < self._retry_due:
+            return
+        due = takewhile(lambda item: now - item[1] >= self._seconds, self.waiting.items())
+        streams = list(islice((s for s, _ in due if not s.uncommitted), BATCH))
+        if streams or self.problem:  # even a write of nothing shows that a problem is over
+            self._retry_due = now + RETRY_SECONDS
+            with contextlib.suppress(ServiceError):
                 self.sync(streams)
-            except ServiceError:
-                for stream in streams:  # try again in a while
-                    del self.waiting[stream]
-                    self.waiting[stream] = time.monotonic()
+
+    def keep_models(self, in_use: set[str]) -> None:
+        """A stream whose end is not saved yet would need its model after a crash."""
+        if not self.problem:
+            with contextlib.suppress(ServiceError):
+                self.store.keep_models(in_use | {stream.info.version for stream in self.waiting})
 
     def close(self) -> None:
         try:

@@ -77,7 +77,8 @@ class Feed:
             needed = header.quiet_from if self._changes else header.offset
             if needed > place.offset and not place.final:
                 yield from self._fetch(header.stream, place, needed, False)
-            self._deliver(place, header, body)
+            if needed <= place.offset:
+                self._deliver(place, header, body)
 
     def _mark(self, mark: Mark) -> Exchange[None]:
         if not self.marked_run:
@@ -127,7 +128,11 @@ class Feed:
             yield from self._fetch(position.stream, place, needed, position.final)
 
     def _fetch(self, name: str, place: _Place, stop: int, final: bool) -> Exchange[None]:
-        """Hand on the updates up to frame `stop`, and the last one if `final`, or their loss."""
+        """Hand on the updates up to frame `stop`, and the last one if `final`, or their loss.
+
+        Stops short if the server has gone back to a checkpoint: it will publish the rest again.
+        """
+        suspected = -1  # the frame from which the server seemed to hold nothing
 
         def is_short() -> bool:
             return not place.final and (final or place.offset < stop)
@@ -146,8 +151,20 @@ class Feed:
                     self._lose(name, place, min(header.offset, stop), False)
                 if is_short():
                     self._deliver(place, header, arrays)
-            if not sizes:
+            if sizes:
+                continue
+            reply, _ = yield from self.link.ask(protocol.Locate(next_id(), name))
+            positions = expect(protocol.Located, reply).positions
+            now = next((at for at in positions if at.epoch == place.epoch), None)
+            if now and not now.final and now.offset <= place.offset:
+                return
+            if now is None:
                 self._lose(name, place, stop, final)
+            elif suspected == place.offset:  # else the frames may have come back just now
+                self._lose(name, place, min(stop, now.offset), final and now.final)
+                if now.offset < stop:
+                    return
+            suspected = place.offset
 
     def _lose(self, name: str, place: _Place, stop: int, final: bool) -> None:
         if stop > place.offset or final:

@@ -6,8 +6,9 @@ outlives a power cut once a later write has been synced.
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from zlib import crc32
 
 import msgspec
 import numpy as np
@@ -25,7 +26,9 @@ VERSION = 1
 FILE_NAME = "streams.sqlite"
 SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS models (version TEXT PRIMARY KEY, file BLOB NOT NULL);
-    CREATE TABLE IF NOT EXISTS streams (epoch INTEGER PRIMARY KEY, record BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS streams (
+        epoch INTEGER PRIMARY KEY, record BLOB NOT NULL, checksum INTEGER NOT NULL
+    );
     PRAGMA user_version = {VERSION};
 """
 
@@ -58,10 +61,11 @@ class _Record(msgspec.Struct):
 class Store:
     def __init__(self, folder: Path) -> None:
         self._file = folder / FILE_NAME
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._file.touch(mode=0o600)  # it holds posteriors and leases
-        with self._explained():
+        with self._explained(), ExitStack() as on_failure:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._file.touch(mode=0o600)  # it holds posteriors and leases
             self._db = sqlite3.connect(self._file, timeout=2, check_same_thread=False)
+            on_failure.callback(self._db.close)
             # Held until the process ends, which keeps a second server out.
             self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
             self._db.execute("PRAGMA journal_mode = WAL")
@@ -72,12 +76,13 @@ class Store:
                 )
             self._db.executescript(SCHEMA)
             self._versions = {row[0] for row in self._db.execute("SELECT version FROM models")}
+            on_failure.pop_all()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
             cause = "another server is using it" if busy else error
             raise ServiceError(f"cannot use {self._file}: {cause}", "storage") from None
@@ -89,13 +94,13 @@ class Store:
             for stream in streams
             if stream.decoder and stream.info.version not in self._versions
         }
-        records = [(stream.epoch, msgspec.msgpack.encode(_record(stream))) for stream in streams]
+        rows = map(_row, streams)
         with self._explained():
             self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             with self._db:
                 files = [(version, to_bytes(model)) for version, model in models.items()]
                 self._db.executemany("REPLACE INTO models VALUES (?, ?)", files)
-                self._db.executemany("REPLACE INTO streams VALUES (?, ?)", records)
+                self._db.executemany("REPLACE INTO streams VALUES (?, ?, ?)", rows)
                 self._db.executemany("DELETE FROM streams WHERE epoch = ?", zip(removed))
                 if sync:
                     # A transaction that changes no page would sync nothing.
@@ -111,8 +116,12 @@ class Store:
     def load(self, known: dict[str, HMM]) -> Iterator[ServedStream]:
         """Every stream, oldest first. `known` has models by version, which need not be read."""
         with self._explained():
-            for epoch, data in self._db.execute("SELECT epoch, record FROM streams ORDER BY epoch"):
+            rows = self._db.execute("SELECT epoch, record, checksum FROM streams ORDER BY epoch")
+            for epoch, data, checksum in rows:
                 try:
+                    # SQLite checks its own structure, but not the values in it.
+                    if not isinstance(data, bytes) or crc32(data) != checksum:
+                        raise Error("its checksum does not match")
                     record = msgspec.msgpack.decode(data, type=_Record)
                     stream = _stream(epoch, record)
                     if record.snapshot is not None:
@@ -132,6 +141,11 @@ class Store:
 
     def close(self) -> None:
         self._db.close()
+
+
+def _row(stream: ServedStream) -> tuple[int, bytes, int]:
+    data = msgspec.msgpack.encode(_record(stream))
+    return stream.epoch, data, crc32(data)
 
 
 def _record(stream: ServedStream) -> _Record:

@@ -35,6 +35,7 @@ class Streams:
         self.unpublished: list[tuple[ServedStream, Entry]] = []
         self.versions: Counter[tuple[str, str]] = Counter()  # open streams, by model and version
         self.tick = self.frames = self.expired = 0
+        self.discarded_tick = 0  # the last at which a stream that is now forgotten moved
         self.now = time.monotonic()  # as of the last chores
         # Finished streams linger, to answer a repeated finish and to tell subscribers of it.
         self._finished: OrderedDict[int, None] = OrderedDict()
@@ -180,8 +181,9 @@ class Streams:
             stream.checked = offer
             log.warning("%s", printable(f"stream {stream.name!r} keeps its version: {reason}"))
         elif len(stream.posterior) or not stream.offset:
+            new = switched(old, offer.model, stream.posterior[-1:].ravel())
             self._count(stream, -1)
-            stream.attach(switched(old, offer.model, stream.posterior[-1:].ravel()))
+            stream.attach(new)
             stream.info = offer.info
             try:
                 if self.checkpoints:
@@ -207,6 +209,7 @@ class Streams:
 
     def _discard(self, stream: ServedStream) -> None:
         del self._finished[stream.epoch], self.by_epoch[stream.epoch]
+        self.discarded_tick = max(self.discarded_tick, stream.tick)
         if self.latest.get(stream.name) is stream:
             del self.latest[stream.name]
         self._kept.release(stream)
@@ -225,9 +228,8 @@ class Streams:
                 self.expired += 1
             if len(idle) <= EXPIRIES_AT_ONCE:
                 self._expiry_due = now + min(self.settings.idle_seconds / 10, 10)
-            if self.checkpoints and not self.checkpoints.problem:
-                with contextlib.suppress(ServiceError):
-                    self.checkpoints.store.keep_models({version for _, version in self.versions})
+            if self.checkpoints:
+                self.checkpoints.keep_models({version for _, version in self.versions})
         if self.checkpoints:
             self.checkpoints.sync_due(now)
 
