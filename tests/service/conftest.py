@@ -1,5 +1,6 @@
 import pytest
 from service.serving import MODELS, served
+from service.wire import Wire
 
 from streamhmm.service.client import Client
 
@@ -22,3 +23,15 @@ def server(model_folder):
 def client(server):
     with Client(server.address) as connected:
         yield connected
+
+
+@pytest.fixture
+def wire():
+    return Wire()
+
+
+@pytest.fixture
+def durable_wire(tmp_path):
+    joined = Wire(tmp_path / "state")
+    yield joined
+    joined.close()

@@ -4,6 +4,7 @@ import contextlib
 import re
 import subprocess
 import sys
+import time
 
 import numpy as np
 
@@ -53,12 +54,43 @@ def started(*arguments, stdout=None):
 
 
 @contextlib.contextmanager
-def served(path, bind=ANY_PORT, publish=ANY_PORT):
-    """A server process, with its `address` and `publish` address."""
-    with started("serve", path, "--bind", bind, "--publish", publish) as (process, line):
-        assert line.startswith("ready"), line
-        process.address, process.publish = re.findall(r"tcp://\S+:\d+", line)
+def served(path, bind=ANY_PORT, publish=ANY_PORT, *options):
+    """A server process, with its `address`, its `publish` address and its earlier `warnings`."""
+    with started("serve", path, "--bind", bind, "--publish", publish, *options) as (process, line):
+        process.warnings = ""
+        while line and not line.startswith("ready"):
+            process.warnings += line
+            line = process.stderr.readline()
+        assert line, process.warnings
+        process.address, process.publish = re.findall(r"tcp://\S+:\d+", line)[:2]
         yield process
+
+
+class Restartable(contextlib.ExitStack):
+    """A server that comes back on the same addresses."""
+
+    def __init__(self, path, *options):
+        super().__init__()
+        self.path, self.options = path, options
+        self.address = self.publish = ANY_PORT
+        self.start()
+
+    def start(self):
+        self.process = self.enter_context(
+            served(self.path, self.address, self.publish, *self.options)
+        )
+        self.address, self.publish = self.process.address, self.process.publish
+
+    def restart(self):
+        self.close()  # with SIGKILL
+        self.start()
+
+
+def wait_until(condition, seconds=10):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
 
 
 def assert_same(update, expected):
@@ -79,3 +111,20 @@ def until_final(subscriber):
         updates.append(subscriber.receive(timeout=10))
         assert updates[-1] is not None
     return updates
+
+
+def assert_whole(updates, model, frames, **options):
+    """The updates of a finished stream hold each frame once, with the bits of an unbroken run."""
+    decoder = sh.Decoder(model, **options)
+    expected = [decoder.push(frames), decoder.finish()]
+    for start, rows in [("offset", "filtered"), ("path_offset", "path")]:
+        stops = np.cumsum([len(getattr(update, rows)) for update in updates]).tolist()
+        assert [getattr(update, start) for update in updates] == [0, *stops[:-1]]
+    for name in ARRAYS:
+        if getattr(expected[0], name) is not None:
+            got, wanted = (
+                b"".join(getattr(u, name).tobytes() for u in run) for run in (updates, expected)
+            )
+            assert got == wanted, name
+    assert [update.final for update in updates] == [False] * (len(updates) - 1) + [True]
+    assert updates[-1].log_likelihood == expected[-1].log_likelihood

@@ -174,9 +174,11 @@ def test_a_dead_server_is_named_and_a_restart_is_an_error(model_folder):
             with pytest.raises(ServerTimeout, match=re.escape(first.address)):
                 call()
         with served(model_folder, first.address, first.publish):
-            for call in (lambda: stream.push(readings(1)), lambda: next(subscriber)):
-                with pytest.raises(ServiceError, match="restarted"):
-                    call()
+            with pytest.raises(ServiceError, match="restarted"):
+                stream.push(readings(1))
+            with pytest.raises(MissedFrames, match="everything from frame 0 of stream 's'"):
+                next(subscriber)
+            assert_same(client.open("s", "room").push(readings(3)), next(subscriber))
 
 
 def test_misuse_gets_a_clear_error(server):

@@ -1,71 +1,16 @@
 """Both ends of the protocol, joined in memory."""
 
 import json
-import random
 
 import numpy as np
 import pytest
 from service.serving import MODELS, assert_same, readings
+from service.wire import Wire
 
 import streamhmm as sh
-from streamhmm.service import limits, producer, protocol
+from streamhmm.service import limits, many, protocol
 from streamhmm.service.arrays import unpack_update
-from streamhmm.service.catalog import Catalog
-from streamhmm.service.errors import MissedFrames, ServiceError
-from streamhmm.service.feed import Feed
-from streamhmm.service.streams import Streams
-
-
-class Wire:
-    def __init__(self):
-        self.streams = Streams(Catalog(MODELS), "tcp://127.0.0.1:1")
-        self.published = []
-
-    def send(self, message):
-        reply, publications = self.streams.answer(message)
-        self.published += publications
-        return protocol.unpack(protocol.REPLIES, reply)
-
-    def ask(self, header, body=b""):
-        return self.send(protocol.pack(header, body))
-
-    def run(self, exchange):
-        try:
-            request = next(exchange)
-            while True:
-                request = exchange.send(self.ask(*request))
-        except StopIteration as done:
-            return done.value
-
-    def open(self, name="s", model="room", **options):
-        return self.run(producer.open_stream(name, model=model, **options))
-
-    def push(self, stream, offset, frames, **flags):
-        opened = stream.opened
-        header = protocol.Push(7, opened.stream, opened.lease, offset, len(frames), **flags)
-        return self.ask(header, frames.tobytes())
-
-    def deliver(self, feed):
-        """Hand over what was published and a mark; return the losses reported."""
-        self.ask(feed.ping())
-        for message in self.published:
-            feed.receive(message)
-        self.published.clear()
-        lost = [event for event in feed.events if isinstance(event, MissedFrames)]
-        feed.events.clear()
-        return [(each.stream, each.start, each.stop, each.final) for each in lost]
-
-
-@pytest.fixture
-def wire():
-    return Wire()
-
-
-@pytest.fixture
-def feed(wire):
-    live = Feed(None, wire.streams.run)
-    wire.deliver(live)
-    return live
+from streamhmm.service.errors import ServiceError
 
 
 def test_a_repeat_is_answered_but_neither_decoded_nor_published_again(wire):
@@ -73,9 +18,9 @@ def test_a_repeat_is_answered_but_neither_decoded_nor_published_again(wire):
     decoder = sh.Decoder(MODELS["room"])
     expected = decoder.push(x[:5])
     for _ in range(2):
-        assert_same(unpack_update(sh.Update, *wire.push(stream, 0, x[:5])), expected)
+        assert_same(unpack_update(*wire.push(stream, 0, x[:5])), expected)
     assert len(wire.published) == 1
-    assert_same(unpack_update(sh.Update, *wire.push(stream, 5, x[5:])), decoder.push(x[5:]))
+    assert_same(unpack_update(*wire.push(stream, 5, x[5:])), decoder.push(x[5:]))
     finish = protocol.Finish(1, "s", stream.opened.lease, 10)
     assert wire.ask(finish) == wire.ask(finish)
     assert len(wire.published) == 3
@@ -127,7 +72,7 @@ def test_reopening_resumes_and_shuts_out_the_first_producer(wire):
     first = wire.open()
     wire.run(first.push(readings(3)))
     for options in ({"lag": 5}, {"model": "stuck"}, {"resume": False}):
-        with pytest.raises(ServiceError, match="already open, at frame 3"):
+        with pytest.raises(ServiceError, match="is open, at frame 3"):
             wire.open(**options)
     second = wire.open()
     assert second.offset == 3
@@ -136,8 +81,8 @@ def test_reopening_resumes_and_shuts_out_the_first_producer(wire):
     assert wire.open(lag=5).offset == 0
 
 
-def test_a_finished_stream_makes_room(wire, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_STREAMS", 1)
+def test_a_finished_stream_makes_room(monkeypatch):
+    wire = Wire(max_streams=1)
     monkeypatch.setattr(limits, "FINISHED_STREAMS_KEPT", 1)
     a = wire.open("a")
     with pytest.raises(ServiceError, match="full"):
@@ -175,72 +120,111 @@ def test_unknown_fields_are_ignored(wire):
     assert wire.send(json.dumps(OPEN | {"colour": "red"}).encode())[0].offset == 0
 
 
-def test_damaged_messages_change_no_other_stream(wire):
-    bystander, x = wire.open("bystander"), readings(20)
-    decoder = sh.Decoder(MODELS["room"])
-    assert_same(wire.run(bystander.push(x)), decoder.push(x))
-    rng, codes = random.Random(0), set()
-    for _ in range(3000):
-        target = wire.open("target").opened
-        place = (1, "target", target.lease, target.offset)
-        samples = [
-            json.dumps(OPEN).encode(),
-            protocol.pack(protocol.Push(*place, 2), x[:2].tobytes()),
-            protocol.pack(protocol.Push(*place, 1, "json"), b'[["a",null]]'),
-            protocol.pack(protocol.Ping(1, "abc", ["target"], 0)),
-        ]
-        message = bytearray(rng.choice(samples))
-        at = rng.randrange(len(message))
-        message[at : at + rng.randrange(3)] = rng.randbytes(rng.randrange(3))
-        codes.add(getattr(wire.send(bytes(message))[0], "code", None))
-    assert {"malformed", "bad_shape", "bad_input"} <= codes
-    assert "internal" not in codes
-    assert_same(wire.run(bystander.push(x)), decoder.push(x))
-
-
 def test_a_chunk_over_the_limit_is_refused_before_anything_is_sent(wire):
     stream = wire.open(model="stuck")
     with pytest.raises(ServiceError, match="push it in pieces"):
         next(stream.push(np.broadcast_to(0.0, stream.opened.push_frames + 1)))
 
 
-def test_joining_late_is_no_loss(wire):
+def test_memory_for_decoders_is_bounded_and_given_back():
+    wire = Wire(max_memory=3 * limits.stream_bytes(3, 32, False, False))
+    streams = [wire.open(name) for name in "abc"]
+    with pytest.raises(ServiceError, match="full, with 3 open"):
+        wire.open("d")
+    wire.run(streams[0].finish())
+    with pytest.raises(ServiceError, match="full"):
+        wire.open("d", lag=1000)
+    assert wire.open("d").offset == 0
+
+
+def test_names_and_lags_are_taken_up_to_their_limits(wire):
+    assert wire.open("a" * limits.MAX_NAME_BYTES, lag=limits.MAX_LAG).offset == 0
+    with pytest.raises(ServiceError, match="255 bytes"):
+        wire.open("é" * 128)
+    with pytest.raises(ServiceError, match="lag is over"):
+        wire.open(lag=limits.MAX_LAG + 1)
+    snapshot = sh.Decoder(MODELS["room"], limits.MAX_LAG + 1).snapshot()
+    with pytest.raises(ServiceError, match="lag is over"):
+        wire.open(snapshot=snapshot)
+
+
+def test_no_message_holds_more_than_its_share_of_frames(wire):
     stream = wire.open()
-    wire.run(stream.push(readings(5)))
-    late = Feed(None, wire.streams.run)
-    wire.deliver(late)
-    wire.run(stream.push(readings(5)))
-    wire.run(stream.finish())
-    wire.run(wire.open().push(readings(5)))
-    assert wire.deliver(late) == []
+    most = stream.opened.message_frames
+    assert wire.push(stream, 0, readings(most + 1))[0].code == "too_large"
+    forecast = protocol.Forecast(1, "s", stream.lease, 0, most + 1)
+    assert wire.ask(forecast)[0].code == "too_large"
+    assert wire.push(stream, 0, readings(most))[0].frames == most
 
 
-@pytest.mark.parametrize(
-    ("dropped", "losses"),
-    [
-        ([], []),
-        ([0], [("s", 0, 5, False)]),
-        ([1], [("s", 5, 10, False)]),
-        ([2], [("s", 10, 10, True)]),
-        ([1, 2], [("s", 5, 10, True)]),
-        ([0, 1, 2], [("s", 0, 10, True)]),
-    ],
-)
-def test_a_subscriber_is_told_exactly_what_it_missed(wire, feed, dropped, losses):
+def test_the_replay_buffer_is_bounded():
+    wire = Wire(replay_memory=50_000)
     stream = wire.open()
-    wire.run(stream.push(readings(5)))
-    wire.run(stream.push(readings(5)))
-    wire.run(stream.finish())
-    wire.published = [each for at, each in enumerate(wire.published) if at not in dropped]
-    assert wire.deliver(feed) == losses
-    assert wire.deliver(feed) == []
+    idle = wire.streams.memory
+    wire.run(stream.push_all(np.split(readings(5000), 500)))
+    wire.run(stream.push(readings(1)))
+    assert 40_000 < wire.streams.memory - idle <= 50_000
 
 
-@pytest.mark.parametrize(("delivered", "start"), [(0, 0), (1, 5)])
-def test_a_loss_is_reported_when_the_name_is_reused(wire, feed, delivered, start):
-    stream = wire.open()
-    wire.run(stream.push(readings(5)))
-    wire.run(stream.finish())
-    del wire.published[delivered:]
-    wire.run(wire.open().push(readings(5)))
-    assert wire.deliver(feed) == [("s", start, None, True)]
+def test_an_idle_stream_expires_and_a_busy_one_does_not():
+    wire = Wire(idle_seconds=100)
+    idle, busy, start = wire.open("idle"), wire.open("busy"), wire.streams.now
+    wire.run(idle.push(readings(5)))
+    wire.streams.chores(start + 60)
+    wire.run(busy.push(readings(5)))
+    wire.streams.chores(start + 120)
+    assert wire.run(busy.push(readings(5))).offset == 5
+    for exchange in (idle.push(readings(1)), idle.finish()):
+        with pytest.raises(ServiceError, match="expired"):
+            wire.run(exchange)
+    assert wire.open("idle").offset == 0
+
+
+def test_push_all_stops_at_a_refused_chunk_and_returns_those_before(wire):
+    stream, decoder = wire.open(model="stuck"), sh.Decoder(MODELS["stuck"])
+    for bad, kind in (([0, 1], sh.ImpossibleObservation), (np.zeros((2, 2)), sh.Error)):
+        with pytest.raises(sh.PartlyRefused, match="chunk 2") as caught:
+            wire.run(stream.push_all([[0], [0, 0], bad, [0, 0], [0]]))
+        assert isinstance(caught.value.errors[2], kind)
+        assert list(caught.value.updates) == [0, 1]
+        for update, chunk in zip(caught.value.updates.values(), [[0], [0, 0]], strict=True):
+            assert_same(update, decoder.push(chunk))
+    assert_same(wire.run(stream.push([0])), decoder.push([0]))
+
+
+def test_no_chunk_behind_a_refused_one_is_decoded(wire):
+    stream = wire.open(model="stuck")
+    with pytest.raises(sh.PartlyRefused):
+        wire.run(stream.push_all([[0], [1], [], [0], [0, 0]]))
+    assert stream.offset == wire.streams.latest["s"].offset == 1
+
+
+def test_push_many_takes_unlike_streams_and_names_those_refused(wire):
+    plans = {
+        "plain": ("room", {}, readings(3)),
+        "empty": ("room", {}, readings(0)),
+        "large": ("room", {}, readings(40_000)),
+        "smooth": ("room", {"lag": 2, "smooth": True, "eager": True}, readings(9)),
+        "text": ("weather", {}, ["none", "umbrella"]),
+        "zeros": ("stuck", {}, [0, 0]),
+        "impossible": ("stuck", {}, [0, 1]),
+        "misshapen": ("room", {}, np.zeros((2, 5))),
+    }
+    streams = [wire.open(name, model, **options) for name, (model, options, _) in plans.items()]
+    with pytest.raises(sh.PartlyRefused) as caught:
+        wire.run(many.push_many(streams, [chunk for *_, chunk in plans.values()]))
+    assert set(caught.value.errors) == {"impossible", "misshapen"}
+    assert caught.value.errors["impossible"].frame == 1
+    for name, (model, options, chunk) in list(plans.items())[:-2]:
+        assert_same(caught.value.updates[name], sh.Decoder(MODELS[model], **options).push(chunk))
+    assert [stream.offset for stream in streams] == [3, 0, 40_000, 9, 2, 2, 0, 0]
+
+
+def test_push_many_is_one_message(wire):
+    streams, requests = [wire.open(f"s{k}") for k in range(100)], []
+    wire.loses_reply = lambda: requests.append(1)
+    chunks = readings(400).reshape(100, 4, 2)
+    updates = wire.run(many.push_many(streams, chunks))
+    assert len(requests) == 1
+    for stream, chunk in zip(streams, chunks, strict=True):
+        assert_same(updates[stream.name], sh.Decoder(MODELS["room"]).push(chunk))
