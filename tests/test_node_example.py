@@ -119,6 +119,20 @@ def test_both_carry_on_after_a_kill_that_loses_frames(tmp_path):
                 assert_decoded(output, sh.Decoder(MODELS["room"]), chunks)
 
 
+def test_the_subscriber_reports_frames_that_the_server_no_longer_holds(tmp_path):
+    with contextlib.ExitStack() as clients:
+        options = ("--state-dir", tmp_path / "state", "--replay-memory", 0)
+        with serving(tmp_path, "room", *options) as address:
+            watcher = clients.enter_context(watching(address))
+            watcher.send_signal(signal.SIGSTOP)
+        with serving(tmp_path, "room", *options, bind=address), sh.Client(address) as client:
+            client.open("room-1").push(readings(3))
+            watcher.send_signal(signal.SIGCONT)
+            output, errors = watcher.communicate()
+    assert (watcher.returncode, output) == (1, "")
+    assert "lost track of stream room-1 at frame 0" in errors
+
+
 def test_a_restart_without_a_state_folder_is_an_error(tmp_path):
     with contextlib.ExitStack() as clients:
         with serving(tmp_path, "room") as address:

@@ -72,13 +72,16 @@ export class Subscription {
       } else if (epoch === this.#place?.epoch && offset <= this.#place.offset) {
         yield* this.#accept(message);
       } else {
-        const { header } = await this.#connection.ask("locate", { stream: this.#name });
-        yield* this.#catchUp(header.positions);
+        yield* this.#catchUp(await this.#locate());
       }
     }
   }
 
-  async *#catchUp(positions) {
+  async #locate() {
+    return (await this.#connection.ask("locate", { stream: this.#name })).header.positions;
+  }
+
+  async *#catchUp(positions, doubtedOffset) {
     const begun = positions.find(({ epoch }) => epoch > this.#ended);
     const place = (this.#place ??= begun && { epoch: begun.epoch, offset: begun.first });
     if (!place) return;
@@ -87,7 +90,11 @@ export class Subscription {
     while (!place.final && (goal.final || place.offset < goal.offset)) {
       const fields = { stream: this.#name, epoch: place.epoch, start: place.offset };
       let { header, body } = await this.#connection.ask("replay", fields);
-      if (!header.sizes.length) throw this.#lost();
+      if (!header.sizes.length) {
+        if (place.offset === doubtedOffset) throw this.#lost();
+        // The server may have fallen back to a checkpoint since it gave these positions.
+        return yield* this.#catchUp(await this.#locate(), place.offset);
+      }
       for (const size of header.sizes) {
         yield* this.#accept(unpack(body.subarray(0, size)));
         body = body.subarray(size);
