@@ -13,8 +13,8 @@ import zmq.asyncio
 from streamhmm.checks import Floats
 from streamhmm.service import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, many, session
 from streamhmm.service.link import Exchange, Links, Wait
-from streamhmm.service.producer import Producer
-from streamhmm.service.protocol import ModelInfo, Report, StreamState
+from streamhmm.service.producer import Producer, save_all
+from streamhmm.service.protocol import ModelInfo, Report, StreamState, choose_model
 from streamhmm.service.security import KeyPath, credentials
 from streamhmm.service.subscription import LISTEN_SECONDS, Subscription
 from streamhmm.service.update import StreamUpdate
@@ -104,6 +104,9 @@ class AsyncClient:
     async def models(self) -> dict[str, ModelInfo]:
         return await self._runner.run(session.models(self._links))
 
+    async def describe(self, model: str | None = None) -> ModelInfo:
+        return choose_model(await self.models(), model)
+
     async def open(self, name: str, model: str | None = None, **options: Any) -> AsyncStream:
         """Takes the options of `Client.open`, by keyword."""
         exchange = session.open_stream(self._links, name, None, model=model, **options)
@@ -124,7 +127,11 @@ class AsyncClient:
         return await self._runner.run(session.status(self._links))
 
     async def close(self) -> None:
-        await self._runner.close()
+        try:
+            if not self._links.closed:
+                await self._runner.run(save_all(self._links))
+        finally:
+            await self._runner.close()
 
     async def __aenter__(self) -> Self:
         return self

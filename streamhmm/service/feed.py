@@ -6,27 +6,16 @@ asked for again, and what comes twice, as it does after a restart, is dropped.
 
 import secrets
 from collections import OrderedDict, deque
-from dataclasses import dataclass
 
 from streamhmm.service import limits, protocol
 from streamhmm.service.arrays import unpack_update
 from streamhmm.service.errors import MissedFrames
 from streamhmm.service.link import Exchange, Link, next_id
+from streamhmm.service.place import Place
 from streamhmm.service.protocol import Decoded, Mark, Position, expect
 from streamhmm.service.update import StreamUpdate
 
 Event = StreamUpdate | MissedFrames
-
-
-@dataclass(slots=True)
-class _Place:
-    """How far the latest use of a name has been accounted for."""
-
-    epoch: int
-    offset: int
-    final: bool = False
-    path_offset: int = 0
-    smoothed_offset: int = 0
 
 
 class Feed:
@@ -38,7 +27,7 @@ class Feed:
         self._streams, self._changes, self._events = streams, changes, events
         self._token = secrets.token_hex(8)
         self._tick: int | None = None
-        self._places: dict[str, _Place] = {}
+        self._places: dict[str, Place] = {}
         self._finished: OrderedDict[str, None] = OrderedDict()
 
     def topics(self) -> list[bytes]:
@@ -83,10 +72,13 @@ class Feed:
     def _mark(self, mark: Mark) -> Exchange[None]:
         if not self.marked_run:
             for at in mark.positions:
-                self._places[at.stream] = _Place(at.epoch, at.offset)
+                self._places[at.stream] = Place(at.epoch, at.offset)
                 if at.final:
                     self._close(at.stream)
         else:
+            if mark.run != self.marked_run:
+                for place in self._places.values():
+                    place.rewind()
             for position in mark.positions:
                 yield from self._reach(position)
             if mark.complete:
@@ -95,19 +87,19 @@ class Feed:
                     self._give_up(name)
         self.marked_run, self._tick = mark.run, mark.tick
 
-    def _place_of(self, name: str, epoch: int, first: int) -> _Place:
+    def _place_of(self, name: str, epoch: int, first: int) -> Place:
         place = self._places.get(name)
         if place is None or place.epoch < epoch:
             self._give_up(name)
             self._finished.pop(name, None)
-            place = self._places[name] = _Place(epoch, first)
+            place = self._places[name] = Place(epoch, first)
         return place
 
     def _give_up(self, name: str) -> None:
         """The server no longer has this use of the name."""
         place = self._places.get(name)
         if place and not place.final:
-            self._events.append(MissedFrames(name, place.offset, None, True))
+            self._events.append(MissedFrames(name, place.reached, None, True))
             self._close(name)
 
     def _close(self, name: str) -> None:
@@ -124,10 +116,10 @@ class Feed:
             quiet = self._changes and not position.final
             needed = position.quiet_from if quiet else position.offset
             if self._changes and position.quiet_from <= place.offset:
-                place.offset = max(place.offset, position.offset)
+                place.skip_to(position.offset)
             yield from self._fetch(position.stream, place, needed, position.final)
 
-    def _fetch(self, name: str, place: _Place, stop: int, final: bool) -> Exchange[None]:
+    def _fetch(self, name: str, place: Place, stop: int, final: bool) -> Exchange[None]:
         """Hand on the updates up to frame `stop`, and the last one if `final`, or their loss.
 
         Stops short if the server has gone back to a checkpoint: it will publish the rest again.
@@ -166,40 +158,18 @@ class Feed:
                     return
             suspected = place.offset
 
-    def _lose(self, name: str, place: _Place, stop: int, final: bool) -> None:
-        if stop > place.offset or final:
-            self._events.append(MissedFrames(name, place.offset, max(stop, place.offset), final))
-            place.offset = max(stop, place.offset)
+    def _lose(self, name: str, place: Place, stop: int, final: bool) -> None:
+        if stop > place.reached or final:
+            self._events.append(MissedFrames(name, place.reached, max(stop, place.reached), final))
+        place.lose(stop)
         if final:
             self._close(name)
 
-    def _deliver(self, place: _Place, header: Decoded, body: bytes) -> None:
-        stop = header.offset + header.frames
-        if place.final or (stop <= place.offset and not header.final):
-            return
+    def _deliver(self, place: Place, header: Decoded, body: bytes) -> None:
         update = unpack_update(header, body)
-        if header.offset < place.offset:
-            _trim(update, place)
-        place.offset = max(stop, place.offset)
-        place.path_offset = header.path_offset + header.path_frames
-        place.smoothed_offset = (header.smoothed_offset or 0) + header.smoothed_frames
+        if place.final or not place.take(update, header.durable):
+            return
         if header.final:
             self._close(header.stream)
         if not self._changes or header.final or update.changes:
             self._events.append(update)
-
-
-def _trim(update: StreamUpdate, place: _Place) -> None:
-    """Drop what was handed on before a restart, after which the frames came in other chunks."""
-    frames = min(place.offset - update.offset, len(update.surprise))
-    update.offset += frames
-    update.filtered, update.surprise = update.filtered[frames:], update.surprise[frames:]
-    if (states := min(place.path_offset - update.path_offset, len(update.path))) > 0:
-        update.previous_state = int(update.path[states - 1])
-        update.path_offset += states
-        update.path = update.path[states:]
-        update.certain = None if update.certain is None else update.certain[states:]
-    if update.smoothed is not None and update.smoothed_offset is not None:
-        rows = min(max(place.smoothed_offset - update.smoothed_offset, 0), len(update.smoothed))
-        update.smoothed_offset += rows
-        update.smoothed = update.smoothed[rows:]

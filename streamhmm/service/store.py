@@ -54,6 +54,7 @@ class _Record(msgspec.Struct):
     released: int
     posterior: list[list[float]]
     expired: bool
+    message_frames: int
     snapshot: bytes | None
     entries: list[_SavedEntry]
 
@@ -172,6 +173,7 @@ def _record(stream: ServedStream) -> _Record:
         stream.released,
         stream.posterior[-1:].tolist(),
         stream.expired,
+        stream.message_frames,
         stream.decoder.snapshot() if stream.decoder else None,
         entries,
     )
@@ -188,6 +190,7 @@ def _stream(epoch: int, record: _Record) -> ServedStream:
         record.expired,
     )
     stream.last_state, stream.released = record.last_state, record.released
+    stream.message_frames = record.message_frames  # the producer was told of it
     stream.posterior = np.array(record.posterior)
     for saved in record.entries:
         message, body = protocol.unpack(protocol.REPLIES, saved.message)

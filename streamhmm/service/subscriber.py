@@ -15,6 +15,8 @@ class Subscriber(Subscription):
 
     Reading raises `MissedFrames` where updates are lost for good, and `ServerTimeout` when a
     server has been silent for `timeout` seconds. After either, it may go on.
+
+    Offsets go back in one case: a crash lost frames, and a new producer sent others in their place.
     """
 
     def __enter__(self) -> Self:

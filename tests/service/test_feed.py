@@ -145,3 +145,37 @@ def test_frames_sent_again_in_other_chunks_come_once(durable_wire):
     wire.run(stream.finish())
     assert listener.losses() == []
     assert_whole(listener.updates(), MODELS["room"], x, **options)
+
+
+@pytest.mark.parametrize("heard", [True, False])
+@pytest.mark.parametrize("frames", [6, 30])
+def test_other_frames_in_place_of_those_that_a_crash_lost_are_handed_on(
+    durable_wire, frames, heard
+):
+    wire, listener = durable_wire, Listener(durable_wire)
+    stream = wire.open()
+    wire.run(stream.push(readings(5)))
+    wire.run(stream.checkpoint())
+    wire.run(stream.push(readings(10)))
+    listener.catch_up()
+    wire.restart()
+    expected = wire.run(wire.open().push_all(np.split(readings(frames, seed=1), 2)))
+    if not heard:  # published before the subscriber had reconnected
+        wire.published.clear()
+    assert listener.losses() == []
+    assert expected[0].offset == 5
+    for update, wanted in zip(listener.updates()[2:], expected, strict=True):
+        assert_same(update, wanted)
+
+
+def test_a_change_in_place_of_quiet_frames_that_a_crash_lost_is_handed_on(durable_wire):
+    wire, listener = durable_wire, Listener(durable_wire, changes=True)
+    stream = wire.open(lag=0)
+    wire.run(stream.push([0, 0]))
+    wire.run(stream.checkpoint())
+    wire.run(stream.push_all([[0, 0]] * 9))
+    listener.catch_up()
+    wire.restart()
+    wire.run(wire.open(lag=0).push([-9, 3]))
+    assert listener.losses() == []
+    assert [update.changes for update in listener.updates()] == [[(0, 0)], [(1, 2)]]

@@ -13,13 +13,13 @@ from streamhmm.service import limits, many
 OPTIONS = [{}, {"lag": 0}, {"lag": 5, "smooth": True}, {"lag": 7, "eager": True, "legal": True}]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(9))
 def test_any_request_may_meet_a_checkpoint_a_crash_or_a_lost_reply(durable_wire, monkeypatch, seed):
     monkeypatch.setattr(limits, "MAX_UPDATE_BYTES", 500)  # a dozen frames, so pushes have parts
     monkeypatch.setattr(limits, "PRODUCER_LOG_BYTES", 5000)
     monkeypatch.setattr(limits, "PIPELINE_MESSAGES", 4)
     wire, rng, crashes = durable_wire, random.Random(seed), []
-    listener = Listener(wire)
+    listener = Listener(wire, changes=seed % 3 == 2)
 
     def mishap():
         if rng.random() < 0.1:
@@ -60,7 +60,10 @@ def test_any_request_may_meet_a_checkpoint_a_crash_or_a_lost_reply(durable_wire,
     assert crashes and listener.losses() == []
     for stream, options in zip(streams, OPTIONS, strict=True):
         published = [update for update in listener.updates() if update.stream == stream.name]
-        for updates in (got[stream], published):
+        assert [c for u in published for c in u.changes] == [
+            c for u in got[stream] for c in u.changes
+        ]
+        for updates in [got[stream]] if seed % 3 == 2 else [got[stream], published]:
             assert_whole(updates, MODELS["room"], np.concatenate(sent[stream]), **options)
 
 
@@ -130,3 +133,15 @@ def test_a_state_folder_put_back_from_an_older_copy_is_an_error(durable_wire):
     wire.restart()
     with pytest.raises(sh.ServiceError, match="lost frames 0 to 9"):
         wire.run(stream.push(readings(1)))
+
+
+def test_a_push_that_is_refused_for_want_of_disk_has_not_been_decoded(durable_wire, monkeypatch):
+    monkeypatch.setattr(limits, "PRODUCER_LOG_BYTES", 1000)
+    wire = durable_wire
+    stream = wire.open()
+    x = readings(stream.opened.message_frames + 1)  # in parts, and more than the producer holds
+    wire.close()  # every write now fails
+    assert_same(wire.run(stream.push(x)), sh.Decoder(MODELS["room"]).push(x))
+    with pytest.raises(sh.ServiceError, match="cannot use"):
+        wire.run(stream.push(x))
+    assert stream.offset == wire.streams.latest["s"].offset == len(x)

@@ -1,5 +1,6 @@
 """Real servers that are killed, stopped and short of disk."""
 
+import asyncio
 import signal
 import sys
 import threading
@@ -83,13 +84,26 @@ def test_sigterm_saves_every_frame_and_a_new_producer_learns_its_offset(durable)
     x = readings(100)
     with sh.Client(durable.address) as client:
         first = client.open("s", "room").push(x[:60])
-    durable.process.send_signal(signal.SIGTERM)
-    assert durable.process.wait(10) == 0
-    durable.restart()
-    with sh.Client(durable.address) as client:
+        durable.process.send_signal(signal.SIGTERM)
+        assert durable.process.wait(10) == 0
+        durable.restart()
         stream = client.open("s", "room")
         assert stream.offset == stream.durable == 60
         assert_whole([first, stream.push(x[60:]), stream.finish()], ROOM, x)
+
+
+def test_closing_a_client_saves_the_frames_that_only_it_held(durable):
+    async def produce():
+        async with sh.AsyncClient(durable.address) as client:
+            await (await client.open("asyncio", "room")).push(readings(10))
+
+    with sh.Client(durable.address) as client:
+        client.open("blocking", "room").push(readings(10))
+    durable.restart()
+    asyncio.run(produce())
+    durable.restart()
+    with sh.Client(durable.address) as client:
+        assert [client.current(name).offset for name in ("blocking", "asyncio")] == [10, 10]
 
 
 def test_checkpoints_come_unasked_and_a_subscriber_follows_a_moved_port(model_folder, tmp_path):

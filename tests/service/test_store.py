@@ -18,8 +18,8 @@ from streamhmm.service.catalog import Catalog
 from streamhmm.service.store import FILE_NAME, Store
 from streamhmm.service.streams import Streams
 
-# Written by format version 1, and never to be written again. It holds the streams "open" (FRAMES[:20]
-# in two pushes, with OPTIONS), "text" (DAYS) and "done" (FRAMES[:20], finished).
+# Written by format version 1, and never to be written again. It holds the streams "open"
+# (FRAMES[:20] in two pushes, with OPTIONS), "text" (DAYS) and "done" (FRAMES[:20], finished).
 VERSION_1 = Path(__file__).with_name("state-v1")
 FRAMES = np.arange(60.0).reshape(30, 2) % 7 / 2
 OPTIONS = {"lag": 4, "smooth": True, "eager": True, "legal": True}

@@ -48,6 +48,7 @@ class Wire:
         self.state, self.settings = state, Limits(**settings)
         self.catalog = catalog or Catalog(MODELS)
         self.published, self.connected, self.store = [], [], None
+        self.topics = {protocol.UPDATES}
         self.loses_reply = lambda: False
         self.restart()
         self.link = self.new_link()
@@ -60,7 +61,7 @@ class Wire:
         self.store = self.state and Store(self.state)
         self.streams = Streams(self.catalog, self.settings, self.store)
         self.dispatcher = Dispatcher(self.streams, "tcp://127.0.0.1:1")
-        self.dispatcher.subscriptions.add(protocol.UPDATES)
+        self.dispatcher.subscriptions = self.topics
 
     def close(self):
         if self.store:
@@ -111,7 +112,7 @@ class Listener:
     def __init__(self, wire, changes=False):
         self.wire, self.events = wire, deque()
         self.feed = Feed(wire.new_link(), None, changes, self.events)
-        wire.dispatcher.subscriptions = set(self.feed.topics())
+        wire.topics = wire.dispatcher.subscriptions = set(self.feed.topics())
         self.catch_up()
 
     def read(self):
