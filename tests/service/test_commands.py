@@ -1,5 +1,6 @@
 """`serve`, `send` and `watch` as real processes."""
 
+import contextlib
 import io
 import json
 import os
@@ -10,7 +11,18 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from service.serving import ANY_PORT, MODELS, readings, run, served, started, until_final
+from service.serving import (
+    ANY_PORT,
+    COMMAND,
+    MODELS,
+    Restartable,
+    readings,
+    run,
+    served,
+    started,
+    until_final,
+    wait_until,
+)
 
 import streamhmm as sh
 from streamhmm.service.arrays import join_updates
@@ -127,3 +139,140 @@ def test_serve_refuses_what_it_cannot_do(server, model_folder, tmp_path):
     ]:
         result = run("serve", path, "--bind", bind, "--publish", publish)
         assert result.returncode == 1 and cause in result.stderr, result.stderr
+
+
+def variant(states):
+    room = MODELS["room"]
+    transitions = np.full((3, 3), 0.1) + 0.7 * np.eye(3)
+    return sh.HMM(
+        [0.2, 0.3, 0.5], transitions, room.emission, states=states, features=room.features
+    )
+
+
+@contextlib.contextmanager
+def piped_send(client, address, *options):
+    """A `send` of the stream "s", and a function that feeds it rows until the server has them."""
+    command = [*COMMAND, "send", "-", "--stream", "s", "--server", address, *options]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as process:
+
+        def feed(rows, total):
+            process.stdin.write("".join(f"{a!r},{b!r}\n" for a, b in rows.tolist()))
+            process.stdin.flush()
+            wait_until(lambda: client.status()[address].frames >= total)
+
+        try:
+            process.stdin.write("light,co2\n")
+            yield process, feed
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("ending", ["end of input", signal.SIGINT, signal.SIGTERM])
+def test_send_leaves_no_frame_unsaved(model_folder, tmp_path, ending):
+    options = ["--state-dir", tmp_path, "--checkpoint-interval", 3600]
+    with (
+        Restartable(model_folder / "room.json", *options) as server,
+        Client(server.address) as client,
+    ):
+        with piped_send(client, server.address) as (send, feed):
+            feed(readings(50), 50)
+            server.restart()  # now only `send` has the frames
+            if ending == "end of input":
+                send.stdin.close()
+            else:
+                send.send_signal(ending)
+            assert send.wait(20) == (0 if ending == "end of input" else 128 + ending)
+            notice = send.stderr.read()
+        server.restart()
+        state = client.current("s")
+    assert (state.offset, state.final) == (50, ending != signal.SIGTERM)
+    assert ("left open; 50 frames are saved" in notice) == (ending == signal.SIGTERM)
+
+
+def test_send_follows_a_retrained_model(tmp_path):
+    MODELS["room"].save(tmp_path / "room.json")
+    retrained = variant(MODELS["room"].states)
+    with (
+        served(tmp_path) as server,
+        Client(server.address) as client,
+        piped_send(client, server.address, "--follow") as (_, feed),
+    ):
+        feed(readings(50), 50)
+        retrained.save(tmp_path / "room.json")
+        wait_until(lambda: retrained.fingerprint.startswith(client.describe().version))
+        feed(readings(5), 55)
+        assert retrained.fingerprint.startswith(client.current("s").version)
+
+
+def test_send_and_watch_spread_over_several_servers(server, model_folder, table):
+    with served(model_folder) as other, Client([server.address, other.address]) as client:
+        opened = (client.open(f"spread-{n}", "room") for n in range(40))
+        names = {stream.producer.link.address: stream.name for stream in opened}.values()
+        assert len(names) == 2
+        both = ["--server", server.address, "--server", other.address]
+        with started("watch", *names, *both, stdout=subprocess.PIPE) as (watch, _):
+            for name in names:
+                to = ["--server", f"{other.address},{server.address}", "--stream", name]
+                assert run("send", table, "--model", "room", *to).returncode == 0
+            records = list(map(json.loads, watch.communicate(timeout=10)[0].splitlines()))
+    assert {r["stream"]: r["offset"] for r in records if r["final"]} == dict.fromkeys(names, 100)
+
+
+def test_watch_can_show_changes_alone(server, client):
+    command = ("watch", "changing", "--changes", "--server", server.address)
+    with started(*command, stdout=subprocess.PIPE) as (watch, _):
+        stream = client.open("changing", "room", lag=0)
+        for row in [[-1, 3]] * 4 + [[3, 0]] * 4:
+            stream.push([row])
+        stream.finish()
+        records = map(json.loads, watch.communicate(timeout=10)[0].splitlines())
+    assert [record["changes"] for record in records] == [[[0, 2]], [[4, 1]], []]
+
+
+def test_watch_names_the_states_of_each_version_and_of_new_models(tmp_path):
+    MODELS["room"].save(tmp_path / "room.json")
+    with served(tmp_path) as server, Client(server.address) as client:
+        old = client.open("old")
+        command = ("watch", "old", "new", "other", "--server", server.address)
+        with started(*command, stdout=subprocess.PIPE) as (watch, _):
+            variant(["a", "b", "c"]).save(tmp_path / "room.json")
+            MODELS["weather"].save(tmp_path / "weather.json")
+            wait_until(lambda: len(m := client.models()) == 2 and m["room"].states[0] == "a")
+            for stream in (client.open("new", "room"), client.open("other", "weather"), old):
+                stream.finish()
+            records = map(json.loads, watch.communicate(timeout=10)[0].splitlines())
+    assert {record["stream"]: tuple(record["states"]) for record in records} == {
+        "old": ("empty", "busy", "hot"),
+        "new": ("a", "b", "c"),
+        "other": MODELS["weather"].state_names,
+    }
+
+
+def test_watch_ends_with_a_stream_that_expires(model_folder):
+    with (
+        served(model_folder, ANY_PORT, ANY_PORT, "--idle-timeout", 0.5) as server,
+        Client(server.address) as client,
+        started("watch", "s", "--server", server.address, stdout=subprocess.PIPE) as (watch, _),
+    ):
+        client.open("s", "room").push(readings(5))
+        last = json.loads(watch.communicate(timeout=20)[0].splitlines()[-1])
+    assert (watch.returncode, last["expired"], len(last["path"])) == (0, True, 5)
+
+
+def test_watch_outwaits_a_server_that_is_down_past_its_time_out(model_folder, tmp_path):
+    with (
+        Restartable(model_folder, "--state-dir", tmp_path) as server,
+        Client(server.address) as client,
+    ):
+        command = ("watch", "s", "--server", server.address, "--timeout", 1)
+        with started(*command, stdout=subprocess.PIPE) as (watch, _):
+            stream = client.open("s", "room")
+            updates = [stream.push(readings(20))]
+            server.close()
+            assert "still waiting" in watch.stderr.readline()
+            server.start()
+            updates += [stream.push(readings(20, seed=1)), stream.finish()]
+            records = map(json.loads, watch.communicate(timeout=20)[0].splitlines())
+    rows = [row for record in records for row in record["filtered"]]
+    assert (watch.returncode, rows) == (0, join_updates(updates).filtered.tolist())
