@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,9 +40,9 @@ class Workload:
 
 
 @cache
-def workload(name: str, frames: int | None = None) -> Workload:
-    """A seeded model and frames drawn from it."""
-    family, n, width, arcs, usual_frames = SHAPES[name]
+def workload(name: str | tuple[Any, ...], frames: int | None = None) -> Workload:
+    """A seeded model and frames drawn from it, for a name in SHAPES or a shape like those."""
+    family, n, width, arcs, usual_frames = SHAPES.get(name, name)
     rng = np.random.default_rng(0)
     transitions = _transitions(rng, n, arcs)
     parameters = _parameters(rng, family, n, width)

@@ -1,5 +1,25 @@
 # Fixed-lag smoothing: each frame's filtered posterior is taken `lag` steps back. The posteriors of
 # a block travel together, so that a step is one small matrix product.
+#
+# A long lag is cut into spans at fixed frames. The steps of a span are multiplied out once, so a
+# posterior crosses it in one product and takes about 2 sqrt(lag) steps in all.
+
+cdef struct Smoother:
+    Window rows
+    Py_ssize_t span  # frames, or 0 if the lag is too short to gain from spans
+    Py_ssize_t slots
+    double* products  # for each slot: 1 + the span that it holds, then that span's matrix
+
+
+cdef Py_ssize_t span_for(const Chain* chain, Py_ssize_t lag) noexcept nogil:
+    # At least n frames, so that the matrices take no more memory than the rows.
+    cdef Py_ssize_t span = max(<Py_ssize_t>sqrt(<double>lag), chain.n)
+    return span if lag >= 8 * span else 0
+
+
+cdef inline Py_ssize_t slot_size(const Chain* chain) noexcept nogil:
+    return 8 + chain.n * chain.padded
+
 
 cdef inline void small_step_many_back(
     const Chain* chain, const double* row, double* posteriors, Py_ssize_t count, int height
@@ -58,29 +78,85 @@ cdef void step_many_back(
             store(posteriors + r * padded + j, load(posteriors + r * padded + j) * factor)
 
 
+cdef inline void step_back_over(
+    const Chain* chain, const Smoother* smoother, Py_ssize_t frame, double* posteriors,
+    Py_ssize_t low, Py_ssize_t high, Work* work,
+) noexcept nogil:
+    if low < high:
+        step_many_back(
+            chain, <double*>row_of(&smoother.rows, frame), posteriors + low * chain.padded,
+            high - low, work.spare, work.block.work,
+        )
+
+
+cdef const double* span_product(
+    const Chain* chain, Smoother* smoother, Py_ssize_t index, Work* work
+) noexcept nogil:
+    """Row j: the posterior at the span's first frame, given state j just after its last."""
+    cdef double* slot = smoother.products + index % smoother.slots * slot_size(chain)
+    cdef Py_ssize_t j, frame, span = smoother.span, n = chain.n
+    if slot[0] != index + 1:
+        slot[0] = index + 1
+        fill(slot + 8, n * chain.padded, 0.0)
+        for j in range(n):
+            slot[8 + j * chain.padded + j] = 1.0
+        for j from 0 <= j < n by work.frames:
+            for frame in range((index + 1) * span - 1, index * span - 1, -1):
+                step_back_over(chain, smoother, frame, slot + 8, j, min(j + work.frames, n), work)
+    return slot + 8
+
+
+cdef void take_back(
+    const Chain* chain, Smoother* smoother, Py_ssize_t lag, Py_ssize_t oldest, Py_ssize_t due,
+    double* posteriors, Work* work,
+) noexcept nogil:
+    """Posterior k starts at frame oldest + k + lag, and is taken back to frame oldest + k."""
+    cdef Py_ssize_t low, high, whole_low = 0, whole_high = 0, begin, padded = chain.padded
+    cdef Py_ssize_t span = smoother.span, frame = oldest + lag + due - 2
+    while frame >= oldest:
+        low, high = max(frame - oldest - lag + 1, 0), min(frame - oldest + 1, due)
+        begin = frame - frame % span if span else 0
+        if span:
+            # Those that cross the whole of this frame's span do so at its last frame.
+            whole_low, whole_high = max(
+                begin + span - oldest - lag, 0
+            ), min(begin - oldest + 1, due)
+        if whole_low >= whole_high:
+            step_back_over(chain, smoother, frame, posteriors, low, high, work)
+        else:
+            if frame == begin + span - 1:
+                multiply(
+                    matrix(posteriors + whole_low * padded, padded, 1),
+                    matrix(span_product(chain, smoother, frame // span, work), padded, LANES),
+                    matrix(work.spare, padded, LANES), whole_high - whole_low, chain.n,
+                    padded // LANES, False,
+                )
+                copy(posteriors + whole_low * padded, work.spare, (whole_high - whole_low) * padded)
+            step_back_over(chain, smoother, frame, posteriors, low, whole_low, work)
+            step_back_over(chain, smoother, frame, posteriors, whole_high, high, work)
+            if whole_high - whole_low == due:
+                frame = begin
+        frame -= 1
+
+
 cdef double* smooth_due_frames(
-    const Chain* chain, Window* kept, Py_ssize_t lag, Py_ssize_t seen, double* rows,
+    const Chain* chain, Smoother* smoother, Py_ssize_t lag, Py_ssize_t seen, double* rows,
     Py_ssize_t frames, double* out, Work* work,
 ) noexcept nogil:
     """Take new `rows` (which end as probabilities) and write the posteriors that fall due."""
-    cdef Py_ssize_t k, count, oldest, due, frame, low, high, n = chain.n, padded = chain.padded
+    cdef Py_ssize_t k, count, oldest, due, n = chain.n, padded = chain.padded
     cdef double* posteriors = work.block.scaled
     while frames:
         count, oldest = min(frames, work.frames), max(seen - lag, 0)
-        memcpy(room_for(kept, oldest, seen, count), rows, count * kept.row_bytes)
+        memcpy(room_for(&smoother.rows, oldest, seen, count), rows, count * n * sizeof(double))
         for k in range(count):
             if holds_logs(rows + k * n):
                 to_probabilities(chain, rows + k * n, work.block.work, rows + k * n, n)
         seen += count
         due = max(seen - lag - oldest, 0)
         pad_rows(rows + (count - due) * n, due, n, padded, posteriors)
-        # Posterior k starts at frame oldest + k + lag, and stops at frame oldest + k.
-        for frame in range(lag + due - 2 if due and lag else -1, -1, -1):
-            low, high = max(frame - lag + 1, 0), min(frame + 1, due)
-            step_many_back(
-                chain, <double*>row_of(kept, oldest + frame), posteriors + low * padded, high - low,
-                work.spare, work.block.work,
-            )
+        if due and lag:
+            take_back(chain, smoother, lag, oldest, due, posteriors, work)
         copy_rows(posteriors, due, padded, n, out)
         out += due * n
         rows += count * n

@@ -26,7 +26,9 @@ cdef dict state_tables(Streams streams, Py_ssize_t k):
                 &stream.scores, stream.released
             ), held * streams.policy.legal, padded, cnp.NPY_DOUBLE
         )[:, :n],
-        "filtered": as_table(row_of(streams.rows + k, stream.seen - tail), tail, n, cnp.NPY_DOUBLE),
+        "filtered": as_table(
+            row_of(&streams.smoothers[k].rows, stream.seen - tail), tail, n, cnp.NPY_DOUBLE
+        ),
     }
 
 
@@ -65,7 +67,8 @@ cdef int import_stream(Streams streams, Py_ssize_t k, dict state) except -1:
     streams.finished = state["finished"]
     stream.released, stream.agreed, stream.last_released = released, agreed, last
     stream.rows.first = stream.scores.first = released
-    streams.rows[k].first = oldest
+    streams.smoothers[k].rows.first = oldest
+    streams.smoothers[streams.count - 1].span = 0  # so that `reserve` clears the span products
     memset(stream.rows.data, 0, held * stream.rows.row_bytes)
     fill(<double*>stream.scores.data, held * chain.padded * streams.policy.legal, -INFINITY)
     fill(stream.paths, chain.padded, -INFINITY)

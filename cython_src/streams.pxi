@@ -23,7 +23,7 @@ cdef class Streams:
     cdef double* beliefs
     cdef double* trial_beliefs
     cdef Survivors* survivors
-    cdef Window* rows
+    cdef Smoother* smoothers
 
     def __cinit__(
         self, Engine engine not None, encode, bint takes_arrays, Py_ssize_t count, bint banked,
@@ -35,8 +35,8 @@ cdef class Streams:
         cdef Py_ssize_t k, size = round_up(belief_size(chain), 8)
         self.memory = aligned((count * (2 * size + chain.padded),), 0.0)
         self.survivors = <Survivors*>PyMem_Calloc(count, sizeof(Survivors))
-        self.rows = <Window*>PyMem_Calloc(count, sizeof(Window))
-        if self.survivors == NULL or self.rows == NULL:
+        self.smoothers = <Smoother*>PyMem_Calloc(count, sizeof(Smoother))
+        if self.survivors == NULL or self.smoothers == NULL:
             raise MemoryError()
         self.count, self.banked, self.smooth = count, banked, smooth
         self.takes_arrays = takes_arrays
@@ -49,7 +49,7 @@ cdef class Streams:
             self.survivors[k].last_released = -1
             self.survivors[k].rows.row_bytes = (POINTERS + chain.n) * sizeof(int32_t)
             self.survivors[k].scores.row_bytes = legal * chain.padded * sizeof(double)
-            self.rows[k].row_bytes = smooth * chain.n * sizeof(double)
+            self.smoothers[k].rows.row_bytes = smooth * chain.n * sizeof(double)
         self.engine, self.encode = engine, encode
 
     def __dealloc__(self):
@@ -57,9 +57,10 @@ cdef class Streams:
         for k in range(self.count):
             PyMem_Free(self.survivors[k].rows.data)
             PyMem_Free(self.survivors[k].scores.data)
-            PyMem_Free(self.rows[k].data)
+            PyMem_Free(self.smoothers[k].rows.data)
+            PyMem_Free(self.smoothers[k].products)
         PyMem_Free(self.survivors)
-        PyMem_Free(self.rows)
+        PyMem_Free(self.smoothers)
 
     cdef int reserve(self, Py_ssize_t seen, Py_ssize_t block) except -1:
         """Windows grow with the stream, so a lag longer than it costs nothing."""
@@ -69,8 +70,21 @@ cdef class Streams:
             for k in range(self.count):
                 enlarge(&self.survivors[k].rows, needed, self.policy.chain.padded * sizeof(int32_t))
                 enlarge(&self.survivors[k].scores, needed, 0)
-                enlarge(&self.rows[k], needed, 0)
+                enlarge(&self.smoothers[k].rows, needed, 0)
             self.capacity = needed
+        cdef Py_ssize_t span = span_for(self.policy.chain, self.policy.lag) if self.smooth else 0
+        cdef Smoother* smoother
+        if span and seen > self.policy.lag and not self.smoothers[self.count - 1].span:
+            for k in range(self.count):
+                smoother = self.smoothers + k
+                smoother.slots = (self.policy.lag + self.engine.block_frames) // span + 2
+                PyMem_Free(smoother.products)
+                smoother.products = <double*>PyMem_Calloc(
+                    smoother.slots, slot_size(self.policy.chain) * sizeof(double)
+                )
+                if smoother.products == NULL:
+                    raise MemoryError()
+                smoother.span = span
         return 0
 
     cdef int require_idle(self, bint unfinished=True) except -1:
@@ -189,7 +203,7 @@ cdef class Streams:
                 return k
             if self.smooth:
                 out.smoothed = smooth_due_frames(
-                    chain, self.rows + k, self.policy.lag, self.offset,
+                    chain, self.smoothers + k, self.policy.lag, self.offset,
                     out.filtered + k * length * chain.n, length, out.smoothed, work,
                 )
         return self.count
@@ -245,7 +259,9 @@ cdef class Streams:
         for k in range(self.count if seen else 0):
             if self.smooth and tail:
                 rows = out.smoothed + k * tail * n
-                memcpy(rows, row_of(self.rows + k, seen - tail), tail * n * sizeof(double))
+                memcpy(
+                    rows, row_of(&self.smoothers[k].rows, seen - tail), tail * n * sizeof(double)
+                )
             if not end_sequence(
                 chain, self.trial_beliefs + k * self.belief_step,
                 rows + (tail - 1) * n if rows != NULL else NULL, seen, &work,

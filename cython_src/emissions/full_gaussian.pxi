@@ -90,31 +90,39 @@ cdef class FullGaussianScorer(GaussianScorer):
         1 / its squared length. The last row: the residual, and the gaps' conditional offsets.
         """
         cdef Py_ssize_t a = 0, b, i, d, width = self.width, step = width + missing + 1
-        cdef const double* whitening = self.whitening_of(j)
+        cdef const double* entry = self.whitening_of(j)
         cdef vec* residual = table + missing * step
         cdef vec* row
-        cdef vec value, score = load(self.constants + j)
-        fill(<double*>table, (missing + 1) * step * LANES, 0.0)
+        cdef vec value, volume = splat(1.0), zero = splat(0.0), score = load(self.constants + j)
+        for d in range(width):
+            value = splat(frame[d]) - load(self.means + j * width + d * LANES)
+            residual[d] = if_present(value, value, zero)
+        # From the last row up, so that each result can take the place of its own offset.
+        for i in range(width - 1, -1, -1):
+            residual[i] = dot(<const vec*>entry + i * (i + 1) // 2, residual, i + 1)
         for d in range(width):
             if frame[d] != frame[d]:
-                row, value = table + a * step, splat(1.0)
-                row[width + a] = value
+                row = table + a * step
+                for i in range(width):
+                    row[i] = load(entry + (i * (i + 1) // 2 + d) * LANES) if i >= d else zero
+                for i in range(missing):
+                    row[width + i] = splat(i == a)
+                residual[width + a] = zero
                 a += 1
-            else:
-                row, value = residual, splat(frame[d]) - load(self.means + j * width + d * LANES)
-            for i in range(d, width):
-                row[i] = multiply_add(
-                    load(whitening + (i * (i + 1) // 2 + d) * LANES), value, row[i]
-                )
         for a in range(missing):
             row = table + a * step
             value = dot(row, row, width)
-            score += 0.5 * (log(M_PI) - vector_log(value))
             row[step - 1] = splat(1.0) / value
+            # One log serves all the gaps, unless their product might leave the range.
+            if lanes_below(splat(1e30), larger(value, row[step - 1])) or a >= 8:
+                score -= 0.5 * vector_log(value)
+            else:
+                volume *= value
             for b in range(a + 1, missing + 1):
                 value = -dot(row, table + b * step, width) * row[step - 1]
                 for i in range(width + a + 1):
                     table[b * step + i] = multiply_add(value, row[i], table[b * step + i])
+        score += 0.5 * (missing * log(M_PI) - vector_log(volume))
         return not_nan(score - dot(residual, residual, width))
 
     cdef void score_vector(
@@ -224,11 +232,12 @@ cdef inline Py_ssize_t count_missing(const double* frame, Py_ssize_t width) noex
 
 
 cdef inline vec dot(const vec* first, const vec* second, Py_ssize_t size) noexcept nogil:
-    cdef vec total = splat(0.0)
+    cdef vec even = splat(0.0), odd = first[size - 1] * second[size - 1] if size % 2 else even
     cdef Py_ssize_t i
-    for i in range(size):
-        total = multiply_add(first[i], second[i], total)
-    return total
+    for i in range(0, size - 1, 2):
+        even = multiply_add(first[i], second[i], even)
+        odd = multiply_add(first[i + 1], second[i + 1], odd)
+    return even + odd
 
 
 cdef void add_outer_products(

@@ -9,7 +9,7 @@ from streamhmm.training.maximisation import log_prior, maximise
 from streamhmm.training.statistics import Job, Mode, Statistics
 
 # A mean that moves further than this, in variances, has its statistics taken again about it.
-MAX_DRIFT = 1e4
+MAX_DRIFT = 1e6
 # Each retake gains eight digits, so this many span the range of a double.
 MAX_RETAKES = 40
 
