@@ -3,8 +3,10 @@
 import importlib
 import os
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from streamhmm.cli.connection import EnvironmentCommand
 from streamhmm.cli.terminal import say
@@ -22,9 +24,19 @@ Examples:
 """
 
 
+class _Commands(TyperGroup):
+    def get_help_option(self, ctx: Any) -> Any:
+        option = super().get_help_option(ctx)
+        if option:
+            # Typer loads pydantic to check a None, which doubles the time of `COMMAND --help`.
+            option.default = False
+        return option
+
+
 def build_app() -> typer.Typer:
     # Plain help, since loading Rich would double the time that --help takes.
     app = typer.Typer(
+        cls=_Commands,
         help="Train hidden Markov models and decode streams with them.",
         epilog=EXAMPLES,
         add_completion=False,

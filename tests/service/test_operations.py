@@ -138,3 +138,9 @@ def test_options_come_from_the_environment_and_the_command_line_wins(model_folde
             client.open("one", "room")
             with pytest.raises(sh.Error, match="streams"):
                 client.open("two", "room")
+
+
+def test_a_commands_help_loads_no_heavy_library():
+    result = run("serve", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "typer" in loaded and not {"numpy", "prometheus_client", "pydantic", "zmq"} & loaded
