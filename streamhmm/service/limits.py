@@ -1,4 +1,4 @@
-"""The sizes past which the service refuses a request. docs/service.md states them."""
+"""The sizes past which the service refuses a request. docs/limits.md states them."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

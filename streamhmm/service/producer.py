@@ -113,15 +113,16 @@ class Producer:
         sent = recoveries = 0
         link.abandon()
         while True:
-            if self.is_full and not sent:
-                yield from self.checkpoint()
             while sent - len(answers) < limits.PIPELINE_MESSAGES:
                 if sent == len(queue):
-                    if self.is_full and not (queue and queue[-1].more):
-                        break
                     if (part := next(parts, None)) is None:
                         break
                     queue.append(part)
+                # Room is made before a chunk goes, so a failure here has decoded nothing.
+                if self.is_full and not queue[sent].continues:
+                    if sent:
+                        break
+                    yield from self.checkpoint()
                 self._send(queue[sent], self.offset, replay=False)
                 sent += 1
             if not queue:
@@ -257,10 +258,10 @@ def save_all(links: Links) -> Exchange[None]:
         for producer in list(link.unsaved):
             try:
                 yield from producer.checkpoint()
-            except ServerTimeout as error:
+            except (ServerTimeout, ServiceError) as error:
+                if isinstance(error, ServiceError) and error.code != "storage":
+                    continue  # the stream has ended or has another producer
                 log.warning(
                     "the latest frames of %d streams may be lost: %s", len(link.unsaved), error
                 )
                 break
-            except ServiceError:
-                continue  # the stream has ended or has another producer
