@@ -14,7 +14,7 @@ from streamhmm.checks import Floats
 from streamhmm.service import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, many, session
 from streamhmm.service.link import Exchange, Links, Wait
 from streamhmm.service.producer import Producer, save_all
-from streamhmm.service.protocol import ModelInfo, Report, StreamState, choose_model
+from streamhmm.service.protocol import ModelInfo, Report, StreamState
 from streamhmm.service.security import KeyPath, credentials
 from streamhmm.service.subscription import LISTEN_SECONDS, Subscription
 from streamhmm.service.update import StreamUpdate
@@ -104,8 +104,8 @@ class AsyncClient:
     async def models(self) -> dict[str, ModelInfo]:
         return await self._runner.run(session.models(self._links))
 
-    async def describe(self, model: str | None = None) -> ModelInfo:
-        return choose_model(await self.models(), model)
+    async def describe(self, model: str | None = None, stream: str | None = None) -> ModelInfo:
+        return await self._runner.run(session.describe(self._links, model, stream))
 
     async def open(self, name: str, model: str | None = None, **options: Any) -> AsyncStream:
         """Takes the options of `Client.open`, by keyword."""

@@ -8,7 +8,7 @@ from streamhmm.service import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, many, session
 from streamhmm.service.blocking import Runner
 from streamhmm.service.link import Links
 from streamhmm.service.producer import Producer, save_all
-from streamhmm.service.protocol import ModelInfo, Report, StreamState, choose_model
+from streamhmm.service.protocol import ModelInfo, Report, StreamState
 from streamhmm.service.security import KeyPath, credentials
 from streamhmm.service.update import StreamUpdate
 
@@ -70,9 +70,9 @@ class Client:
         """The models that the (first) server offers, by name."""
         return self._runner.run(session.models(self._links))
 
-    def describe(self, model: str | None = None) -> ModelInfo:
-        """The model that `open` would use."""
-        return choose_model(self.models(), model)
+    def describe(self, model: str | None = None, stream: str | None = None) -> ModelInfo:
+        """The model that `open` would use for a stream of that name."""
+        return self._runner.run(session.describe(self._links, model, stream))
 
     def open(
         self,

@@ -111,7 +111,7 @@ class Link:
         return protocol.expect(protocol.Welcome, reply)
 
     def timed_out(self) -> ServerTimeout:
-        hint = ", or it does not accept this key" if self._keys else ""
+        hint = ", or it does not accept this key" if self._keys else " (does it need keys?)"
         return ServerTimeout(f"no answer from {self.address} within {self.timeout:g} s{hint}")
 
 

@@ -236,6 +236,7 @@ class StreamState(Header, tag="state"):
     stream: str
     model: str
     version: str
+    states: tuple[str, ...]
     offset: int
     filtered: list[float]
     path_offset: int

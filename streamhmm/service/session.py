@@ -30,6 +30,11 @@ def open_stream(
     return Producer(link, expect(protocol.Opened, reply))
 
 
+def describe(links: Links, model: str | None, stream: str | None) -> Exchange[ModelInfo]:
+    welcome = yield from (links.home_of(stream) if stream else links.all[0]).hello()
+    return protocol.choose_model({info.name: info for info in welcome.models}, model)
+
+
 def current(links: Links, name: str) -> Exchange[StreamState]:
     limits.check_name(name)
     reply, _ = yield from links.home_of(name).ask(protocol.Current(next_id(), name))

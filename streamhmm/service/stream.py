@@ -201,6 +201,7 @@ class ServedStream:
             self.name,
             self.info.name,
             self.info.version,
+            self.info.states,
             self.offset,
             self.posterior[-1:].ravel().tolist(),
             self.released,
