@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := setup.py pyproject.toml $(wildcard cython_src/*.* cython_src/*/*.* streamhmm/*/*.pxd)
 KERNEL_TESTS := tests/inference
+NODE_MODULES := examples/node/node_modules
 
 .PHONY: demo test test-checked lint bench clean
 
@@ -10,7 +11,7 @@ demo: $(VENV)/.built
 	$(BIN)/streamhmm demo
 
 # Everything runs on the fastest build, then the kernel tests on each other one.
-test: $(VENV)/.extra-test
+test: $(VENV)/.extra-test $(if $(shell command -v npm),$(NODE_MODULES))
 	$(BIN)/pytest -q
 	for build in $$($(BIN)/python -c 'from streamhmm.kernels import AVAILABLE as a; print(*a[1:])'); \
 	do STREAMHMM_KERNELS=$$build $(BIN)/pytest -q $(KERNEL_TESTS) || exit 1; done
@@ -34,7 +35,7 @@ bench: $(VENV)/.extra-bench
 	$(BIN)/python -m benchmarks
 
 clean:
-	rm -rf build dist *.egg-info streamhmm/kernels/*.so $(VENV)
+	rm -rf build dist *.egg-info streamhmm/kernels/*.so $(NODE_MODULES) $(VENV)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -43,7 +44,13 @@ $(VENV)/.built: $(SOURCES) | $(BIN)/python
 	$(BIN)/pip install -q -e .
 	touch $@
 
-# Naming the installed project with an extra adds the extra's packages without compiling again.
+# Installs only what the extra lists. Naming the project would compile it again or ask an index for it.
 $(VENV)/.extra-%: $(VENV)/.built
-	$(BIN)/pip install -q 'streamhmm[$*]'
+	$(BIN)/python -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; print(*project["optional-dependencies"]["$*"], sep="\n")' > $@.txt
+	$(BIN)/pip install -q -r $@.txt
+	touch $@
+
+# Without npm, the Node example's tests are skipped.
+$(NODE_MODULES): examples/node/package.json
+	cd examples/node && npm install --no-audit --no-fund
 	touch $@

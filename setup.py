@@ -4,6 +4,7 @@ STREAMHMM_CHECKED=1 turns on Cython's bounds checks and, for raw pointers, Addre
 """
 
 import os
+import re
 import sysconfig
 from pathlib import Path
 
@@ -13,12 +14,16 @@ from setuptools import Extension, setup
 
 CHECKED = os.environ.get("STREAMHMM_CHECKED") == "1"
 MSVC = sysconfig.get_platform().startswith("win")
+# On macOS, ARCHFLAGS names the targets of a cross or universal build.
+TARGETS = re.findall(r"-arch\s+(\S+)", os.environ.get("ARCHFLAGS", "")) or [
+    sysconfig.get_platform()
+]
 SANITIZER = ["-fsanitize=address"] if CHECKED else []
 # No contraction: a product must round the same way in every inlined copy of a loop.
 FLAGS = [] if MSVC else ["-O1" if CHECKED else "-O3", "-ffp-contract=off", "-fno-wrapv", "-g0"]
 
 builds = {"update": [], "portable": []}
-if sysconfig.get_platform().endswith("x86_64"):
+if not MSVC and all(target.endswith("x86_64") for target in TARGETS):
     builds["avx2"] = ["-mavx2", "-mfma", "-DLANES=4"]
     builds["avx2_narrow"] = ["-mavx2", "-mfma", "-DLANES=2"]
     builds["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma", "-DLANES=8"]
