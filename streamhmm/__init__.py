@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from streamhmm.errors import Error, ImpossibleObservation
 
 if TYPE_CHECKING:
+    from streamhmm.audio_settings import AudioSettings
     from streamhmm.decoder import Decoder, DecoderBank, Update
     from streamhmm.emissions import (
         Categorical,
@@ -16,9 +17,13 @@ if TYPE_CHECKING:
         Scores,
         StudentT,
     )
+    from streamhmm.io.audio import Pcm, audio_blocks, read_audio
+    from streamhmm.io.audio_features import AudioFeatures
     from streamhmm.io.hmmlearn import from_hmmlearn
     from streamhmm.io.model_file import load
+    from streamhmm.joining import join
     from streamhmm.model import HMM
+    from streamhmm.segments import Segment, Segmenter
     from streamhmm.service.aio import AsyncClient, AsyncSubscriber
     from streamhmm.service.client import Client
     from streamhmm.service.errors import MissedFrames, PartlyRefused, ServerTimeout, ServiceError
@@ -29,6 +34,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "AsyncClient": "service.aio",
     "AsyncSubscriber": "service.aio",
+    "AudioFeatures": "io.audio_features",
+    "AudioSettings": "audio_settings",
     "Categorical": "emissions",
     "Client": "service.client",
     "Decoder": "decoder",
@@ -39,23 +46,31 @@ _HOMES = {
     "HMM": "model",
     "MissedFrames": "service.errors",
     "PartlyRefused": "service.errors",
+    "Pcm": "io.audio",
     "Poisson": "emissions",
     "Product": "emissions",
     "Scores": "emissions",
+    "Segment": "segments",
+    "Segmenter": "segments",
     "ServerTimeout": "service.errors",
     "ServiceError": "service.errors",
     "StudentT": "emissions",
     "Subscriber": "service.subscriber",
     "Update": "decoder",
+    "audio_blocks": "io.audio",
     "fit": "training",
     "from_hmmlearn": "io.hmmlearn",
+    "join": "joining",
     "load": "io.model_file",
+    "read_audio": "io.audio",
 }
 
 __all__ = [
     "HMM",
     "AsyncClient",
     "AsyncSubscriber",
+    "AudioFeatures",
+    "AudioSettings",
     "Categorical",
     "Client",
     "Decoder",
@@ -67,17 +82,23 @@ __all__ = [
     "ImpossibleObservation",
     "MissedFrames",
     "PartlyRefused",
+    "Pcm",
     "Poisson",
     "Product",
     "Scores",
+    "Segment",
+    "Segmenter",
     "ServerTimeout",
     "ServiceError",
     "StudentT",
     "Subscriber",
     "Update",
+    "audio_blocks",
     "fit",
     "from_hmmlearn",
+    "join",
     "load",
+    "read_audio",
 ]
 
 if not TYPE_CHECKING:

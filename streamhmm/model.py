@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import astuple
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamhmm.audio_settings import AudioSettings
 from streamhmm.chain import Arcs, checked_transitions, sample_states
 from streamhmm.checks import Floats, Frozen, Integers, distributions, names, numbers, whole_number
 from streamhmm.emissions.base import BadValue, Emission
@@ -26,15 +28,27 @@ class HMM(Frozen):
 
     `transitions[i, j]` is the probability of i -> j, dense or `scipy.sparse`. With `end`, row i
     plus `end[i]` sums to 1, and a finished sequence pays `end` of its last state. `states` and
-    `features` are names.
+    `features` are names. `audio` says how sound becomes frames, and `labels` groups the states,
+    as by the word that each belongs to.
     """
 
-    parameters = ("start", "transitions", "emission", "end", "states", "features")
+    parameters = (
+        "start",
+        "transitions",
+        "emission",
+        "end",
+        "states",
+        "features",
+        "audio",
+        "labels",
+    )
     start: Floats
     emission: Emission
     end: Floats | None
     states: tuple[str, ...] | None
     features: tuple[str, ...] | None
+    audio: AudioSettings | None
+    labels: tuple[str, ...] | None
     n_states: int
     n_features: int
     arcs: Arcs
@@ -49,6 +63,8 @@ class HMM(Frozen):
         end: ArrayLike | None = None,
         states: Iterable[object] | None = None,
         features: Iterable[object] | None = None,
+        audio: AudioSettings | None = None,
+        labels: Iterable[object] | None = None,
     ) -> None:
         first = distributions("start", start, (None,))
         n = len(first)
@@ -62,6 +78,7 @@ class HMM(Frozen):
         self._set(start=first, emission=emission, end=last, n_states=n, n_features=width)
         self._set(_transitions=matrix, arcs=arcs, is_sparse=not isinstance(matrix, np.ndarray))
         self._set(states=names("states", states, n), features=names("features", features, width))
+        self._set(audio=_checked_audio(audio, width), labels=_checked_labels(labels, n))
 
     @property
     def transitions(self) -> Any:
@@ -73,6 +90,21 @@ class HMM(Frozen):
         """`states`, or their numbers as text."""
         return self.states or tuple(map(str, range(self.n_states)))
 
+    @property
+    def first_states(self) -> tuple[int, ...]:
+        """In a labelled model with `end`, the states that may start a sequence but not end it."""
+        return self._only_in(self.start, self.end)
+
+    @property
+    def last_states(self) -> tuple[int, ...]:
+        """In a labelled model with `end`, the states that may end a sequence but not start it."""
+        return self._only_in(self.end, self.start)
+
+    def _only_in(self, these: Floats | None, others: Floats | None) -> tuple[int, ...]:
+        if self.labels is None or these is None or others is None:
+            return ()
+        return tuple(np.flatnonzero((these > 0) & (others == 0)).tolist())
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of every parameter and name, the same on every machine."""
@@ -81,6 +113,8 @@ class HMM(Frozen):
         digest = hashlib.sha256()
         parts = (self.start, *self.arcs, self.emission, self.end, self.states, self.features)
         _feed(digest.update, parts)
+        if self.audio or self.labels:
+            _feed(digest.update, (self.audio and astuple(self.audio), self.labels))
         return digest.hexdigest()
 
     def replace(self, **changes: Any) -> Self:
@@ -215,6 +249,23 @@ class HMM(Frozen):
 
     def __repr__(self) -> str:
         return f"HMM({self.n_states} states, {len(self.arcs.sources)} arcs, {self.emission})"
+
+
+def _checked_audio(audio: object, width: int) -> AudioSettings | None:
+    if not isinstance(audio, AudioSettings | None):
+        raise Error(f"audio must be an AudioSettings, not {type(audio).__name__}")
+    if audio and audio.n_features != width:
+        raise Error(f"audio gives {audio.n_features} features, but the emission takes {width}")
+    return audio
+
+
+def _checked_labels(labels: object, n: int) -> tuple[str, ...] | None:
+    if labels is None:
+        return None
+    listed = tuple(map(str, labels)) if isinstance(labels, Iterable) else ()
+    if len(listed) != n:
+        raise Error(f"labels has {len(listed)} entries, but the model needs one for each of {n}")
+    return listed
 
 
 def _refusal(

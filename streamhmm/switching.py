@@ -19,6 +19,10 @@ def obstacle(decoder: Decoder, model: HMM) -> str | None:
         _symbols(model),
     ):
         return "the features or symbols differ"
+    if old.audio != model.audio:
+        return "the audio settings differ"
+    if any(getattr(old, k) != getattr(model, k) for k in ("labels", "first_states", "last_states")):
+        return "the labels differ"
     same_arcs = all(map(np.array_equal, old.arcs[:2], model.arcs[:2]))
     if (decoder.smooth or decoder.legal) and not same_arcs:
         return "it looks back over its lag, and other transitions are possible"

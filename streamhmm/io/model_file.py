@@ -2,12 +2,14 @@
 
 import json
 import os
+from dataclasses import fields as dataclass_fields
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
+from streamhmm.audio_settings import AudioSettings
 from streamhmm.chain import Arcs
 from streamhmm.emissions import FAMILIES, Emission, Product
 from streamhmm.errors import Error
@@ -39,6 +41,8 @@ class _Document(_Header, kw_only=True, forbid_unknown_fields=True):
     transitions: list[list[float]] | _SparseTransitions
     end: list[float] | None = None
     emission: dict[str, Any]
+    audio: dict[str, Any] | None = None
+    labels: list[str] | None = None
 
 
 def save(model: HMM, path: str | os.PathLike[str]) -> None:
@@ -56,6 +60,9 @@ def load(path: str | os.PathLike[str]) -> HMM:
 
 def to_bytes(model: HMM) -> bytes:
     document = {"format": FORMAT, "version": VERSION} | model.arguments()
+    for optional in ("audio", "labels"):
+        if document[optional] is None:
+            del document[optional]
     if model.is_sparse:
         document["transitions"] = model.arcs._asdict()
     fields = (
@@ -89,9 +96,17 @@ def from_bytes(data: bytes) -> HMM:
     transitions: Any = document.transitions
     if isinstance(transitions, _SparseTransitions):
         transitions = _sparse(transitions, len(document.start))
-    return HMM(
-        document.start, transitions, emission, document.end, document.states, document.features
-    )
+    names = document.states, document.features
+    audio = None if document.audio is None else _audio(document.audio)
+    return HMM(document.start, transitions, emission, document.end, *names, audio, document.labels)
+
+
+def _audio(given: dict[str, Any]) -> AudioSettings:
+    # A setting left to its default, or ignored, would give other features than training saw.
+    wanted = [field.name for field in dataclass_fields(AudioSettings)]
+    if set(given) != set(wanted):
+        raise Error(f"audio has {wanted}, not {list(given)!s:.200}")
+    return AudioSettings(**given)
 
 
 def _plain(value: object) -> object:

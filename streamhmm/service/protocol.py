@@ -10,6 +10,7 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 import numpy as np
 
+from streamhmm.audio_settings import AudioSettings
 from streamhmm.errors import Error, ImpossibleObservation
 from streamhmm.io.text import listed
 from streamhmm.service.errors import ServiceError
@@ -116,7 +117,7 @@ class Status(Header):
     pass
 
 
-class ModelInfo(msgspec.Struct, frozen=True):
+class ModelInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a peer needs to know of a model to feed it and to read its output."""
 
     name: str
@@ -125,6 +126,10 @@ class ModelInfo(msgspec.Struct, frozen=True):
     n_features: int
     features: tuple[str, ...] | None
     kinds: tuple[str | tuple[int | float | str, ...], ...]  # a column's symbols, if it has them
+    audio: AudioSettings | None = None
+    labels: tuple[str, ...] | None = None
+    first_states: tuple[int, ...] = ()
+    last_states: tuple[int, ...] = ()
 
     @property
     def symbols(self) -> tuple[int | float | str, ...] | None:

@@ -32,7 +32,7 @@ def maximise(model: HMM, statistics: Statistics, anchor: Emission, rules: Rules)
     if "emission" not in rules.fixed:
         emission = emission.reestimate(statistics.emission, anchor, rules)
     transitions = Arcs(sources, targets, probabilities).matrix(n, model.is_sparse)
-    return HMM(start, transitions, emission, end, model.states, model.features)
+    return model.replace(start=start, transitions=transitions, emission=emission, end=end)
 
 
 def log_prior(model: HMM, rules: Rules) -> float:

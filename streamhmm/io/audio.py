@@ -1,0 +1,123 @@
+"""Audio files and raw PCM, read as blocks of feature frames in bounded memory."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BufferedIOBase
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamhmm.audio_settings import AudioSettings
+from streamhmm.checks import Floats, whole_number
+from streamhmm.errors import Error
+from streamhmm.extras import require
+from streamhmm.io.audio_features import MAX_CHANNELS, AudioFeatures
+
+Source = str | os.PathLike[str] | BufferedIOBase
+
+AUDIO_SUFFIXES = frozenset(
+    {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf"}
+)
+PCM_FORMATS = {"s16le": "<i2", "s16be": ">i2", "s32le": "<i4", "f32le": "<f4", "u8": "u1"}
+BLOCK_SAMPLES = 1 << 16
+LIVE_BLOCKS_A_SECOND = 50
+
+
+@dataclass(frozen=True)
+class Pcm:
+    """Samples with no header, channels interleaved. With no `rate`, it is that of the settings."""
+
+    rate: int | None = None
+    channels: int = 1
+    format: str = "s16le"
+
+    def __post_init__(self) -> None:
+        whole_number("channels", self.channels, 1, MAX_CHANNELS)
+        if self.format not in PCM_FORMATS:
+            raise Error(f"the PCM format is one of {', '.join(PCM_FORMATS)}, not {self.format!r}")
+
+
+def read_audio(source: Source, settings: AudioSettings, pcm: Pcm | None = None) -> Floats:
+    """(T, n_features): all the frames of a file."""
+    return np.concatenate(list(audio_blocks(source, settings, pcm)))
+
+
+def audio_blocks(
+    source: Source, settings: AudioSettings, pcm: Pcm | None = None
+) -> Iterator[Floats]:
+    """The frames of a path, a binary file or "-", each block as soon as its samples arrive."""
+    with _opened(source) as file:
+        if pcm is None:
+            with _sound(file) as sound:
+                yield from _frames(AudioFeatures(settings, sound.samplerate), _decoded(sound))
+        else:
+            yield from _frames(AudioFeatures(settings, pcm.rate), _raw(file, pcm))
+
+
+def sample_rate(path: str | os.PathLike[str]) -> int:
+    with _opened(path) as file, _sound(file) as sound:
+        return int(sound.samplerate)
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[BufferedIOBase]:
+    """Errors raised inside gain the source's name."""
+    name = "standard input" if str(source) == "-" else source
+    try:
+        if not isinstance(source, str | os.PathLike):
+            name = getattr(source, "name", "the audio")
+            yield source
+        elif str(source) == "-":
+            yield cast(BufferedIOBase, sys.stdin.buffer)
+        else:
+            with open(source, "rb") as file:
+                yield file
+    except Error as error:
+        raise Error(f"{name}: {error}") from None
+
+
+@contextmanager
+def _sound(file: BufferedIOBase) -> Iterator[Any]:
+    soundfile = require("soundfile", "audio", "reading audio")
+    # libsndfile reads a pipe only through a descriptor, which it closes even when it fails.
+    try:
+        with soundfile.SoundFile(file if file.seekable() else os.dup(file.fileno())) as sound:
+            yield sound
+    except soundfile.LibsndfileError as error:
+        raise Error(f"cannot be read as audio: {error.error_string}") from None
+
+
+def _decoded(sound: Any) -> Iterator[NDArray[Any]]:
+    size = BLOCK_SAMPLES // sound.channels
+    if not sound.seekable():  # a read waits until its block is full
+        size = sound.samplerate // LIVE_BLOCKS_A_SECOND
+    while len(samples := sound.read(size, always_2d=True)):
+        yield samples
+
+
+def _raw(file: BufferedIOBase, pcm: Pcm) -> Iterator[NDArray[Any]]:
+    dtype = np.dtype(PCM_FORMATS[pcm.format])
+    width, held, first = dtype.itemsize * pcm.channels, b"", True
+    while data := file.read1(BLOCK_SAMPLES):
+        if first and data.startswith((b"RIFF", b"fLaC", b"OggS")):
+            raise Error("this audio has a header, so it is not raw PCM")
+        held, first = held + data, False
+        whole = len(held) - len(held) % width
+        yield np.frombuffer(held[:whole], dtype).reshape(-1, pcm.channels)
+        held = held[whole:]
+    if held:
+        raise Error(
+            f"the last sample has {len(held)} of its {width} bytes; "
+            f"is this {pcm.format} with {pcm.channels} channel(s)?"
+        )
+
+
+def _frames(features: AudioFeatures, blocks: Iterator[NDArray[Any]]) -> Iterator[Floats]:
+    for samples in blocks:
+        if len(frames := features.push(samples)):
+            yield frames
+    yield features.finish()
