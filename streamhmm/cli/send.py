@@ -4,32 +4,25 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from streamhmm.cli.connection import Key, ServerKey, Servers, Timeout, addresses
 from streamhmm.cli.decode import DEFAULT_LAG, decode_stream
-from streamhmm.cli.options import (
-    Columns,
-    Decimal,
-    Eager,
-    Encoding,
-    HeaderLine,
-    Legal,
-    Missing,
-    Separator,
-    Smooth,
-)
+from streamhmm.cli.options import Eager, Files, Legal, Smooth, reads_input
 from streamhmm.cli.terminal import say
 from streamhmm.errors import Error
 from streamhmm.io.options import ReadOptions
 from streamhmm.service import DEFAULT_TIMEOUT
 
+if TYPE_CHECKING:
+    from streamhmm.io.inputs import Sequence
 
+
+@reads_input
 def send(
-    file: Annotated[str, Argument(metavar="FILE", help="A table; - is stdin.")],
+    files: Files,
     name: Annotated[
         str | None,
         Option("--stream", metavar="NAME", help="The stream's name.  [default: FILE's stem]"),
@@ -53,12 +46,8 @@ def send(
         bool, Option("--append", help="Add the rows to a stream that was left open.")
     ] = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
-    columns: Columns = None,
-    missing: Missing = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    header_line: HeaderLine = None,
-    encoding: Encoding = "utf-8",
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Stream a table through a server; write its states and posteriors to stdout as CSV.
 
@@ -68,39 +57,59 @@ def send(
       tail -n +1 -f sensor.log | streamhmm send - --stream room-1 --model office
     """
     from streamhmm.io.decoded import DecodedWriter
-    from streamhmm.io.kinds import Kind, is_symbolic
-    from streamhmm.io.tables import open_table
+    from streamhmm.io.files import expand, stem
+    from streamhmm.io.inputs import Needs, read_sequences
+    from streamhmm.io.kinds import Kind
     from streamhmm.service.client import Client
     from streamhmm.service.errors import ServiceError
 
-    options = ReadOptions(missing, separator, decimal, header_line, encoding)
-    if name is None:
-        name = "stdin" if file == "-" else Path(file).stem
     with Client(addresses(server), timeout, key=key, server_key=server_key) as client:
-        # The stream opens last, so that a file that cannot be read leaves none behind.
-        info = client.describe(model)
+        # A stream opens last, so that a file that cannot be read leaves none behind.
+        info = client.describe(model, stream=name or stem(expand(files)[0]))
         kinds: Any = [Kind(kind) if isinstance(kind, str) else kind for kind in info.kinds]
-        with open_table(file, options, all(map(is_symbolic, kinds))) as table:
-            batches = table.frames(kinds, info.features, columns, info.states)
+        needs, states = Needs(kinds, info.features, info.states), info.states
+        for index, sequence in enumerate(read_sequences(files, needs, reading)):
+            own_name = _stream_name(name, sequence)
             try:
                 stream = client.open(
-                    name, model, lag, smooth, eager, legal, follow=follow, resume=append
+                    own_name, model, lag, smooth, eager, legal, follow=follow, resume=append
                 )
             except ServiceError as error:
                 hint = "; see --stream and --append" if error.code == "conflict" else ""
                 raise Error(f"{error}{hint}") from None
             # An appended stream may be on an older version than the one described.
-            if (stream.model.features, stream.model.kinds) != (info.features, info.kinds):
+            found = stream.model
+            if (found.features, found.kinds) != (info.features, info.kinds) or (
+                index and found.states != states
+            ):
                 raise Error(
-                    f"stream {name!r} is on version {stream.model.version} of {info.name}, whose "
+                    f"stream {own_name!r} is on version {found.version} of {info.name}, whose "
                     f"columns differ from those of version {info.version}; use another --stream"
                 )
             sender: Any = _Sender(stream)
             with sender.leaving_nothing_unsaved():
-                states, first = stream.model.states, stream.offset
-                writer = DecodedWriter(sys.stdout.buffer, states, table.time_names, smooth, first)
+                states, first = found.states, stream.offset
+                writer = DecodedWriter(
+                    sys.stdout.buffer,
+                    states,
+                    sequence.time_names,
+                    smooth,
+                    first,
+                    sequence.keys,
+                    not index,
+                )
                 own_rows: Any = _OwnRows(writer, first)
-                decode_stream(sender, batches, own_rows, table.source)
+                decode_stream(sender, sequence, own_rows)
+
+
+def _stream_name(given: str | None, sequence: "Sequence") -> str:
+    """--stream or the file's stem, then whatever else tells the sequences apart."""
+    from streamhmm.io.files import stem
+
+    parts = [] if given is None else [given]
+    if given is None or sequence.one_of_many_files:
+        parts.append(stem(sequence.source))
+    return "-".join(parts if sequence.key is None else [*parts, sequence.key])
 
 
 class _Sender:

@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Exit, Option
+from typer import BadParameter, Exit, Option
 
 from streamhmm.cli.holdout import split_files
-from streamhmm.cli.options import Columns, Decimal, Encoding, HeaderLine, Missing, Separator
+from streamhmm.cli.options import Files, reads_input
 from streamhmm.cli.report import Report
 from streamhmm.errors import Error
 from streamhmm.io.options import ReadOptions
@@ -17,10 +17,9 @@ FAMILIES = ("gaussian", "mixture", "student-t", "poisson", "categorical", "score
 MAX_STATE_COUNTS = 100
 
 
+@reads_input
 def train(
-    files: Annotated[
-        list[str], Argument(metavar="FILE...", help="Tables, one sequence each; - is stdin.")
-    ],
+    files: Files,
     output: Annotated[
         Path, Option("--output", "-o", metavar="MODEL", help="Where to write the model.")
     ],
@@ -39,7 +38,6 @@ def train(
             metavar="FILE...", help="Publish only if no worse than --init on these; else exit 3."
         ),
     ] = None,
-    columns: Columns = None,
     emission: Annotated[
         str | None,
         Option(
@@ -90,11 +88,8 @@ def train(
         str | None, Option(metavar="ADDRESS", help="Read and train on this Dask cluster's workers.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Report on stdout as one JSON object.")] = False,
-    missing: Missing = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    header_line: HeaderLine = None,
-    encoding: Encoding = "utf-8",
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Fit a model to tables. Give --states, --labels or --init.
 
@@ -140,8 +135,8 @@ def train(
             held_out=held_out,
             output=output,
             init=init,
-            options=ReadOptions(missing, separator, decimal, header_line, encoding),
-            columns=columns,
+            options=reading,
+            columns=reading.columns,
             labels=labels,
             families=families,
             counts=counts,

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamhmm.errors import Error
 from streamhmm.io.columns import Columns, Role
 from streamhmm.io.kinds import ColumnKind, Kind, Symbols
 from streamhmm.io.layout import Layout
@@ -24,8 +25,9 @@ from streamhmm.io.spelling import (
     is_missing,
     is_number,
 )
-from streamhmm.io.text import listed, quoted
+from streamhmm.io.text import listed, printable, quoted
 
+_NOT_A_NUMBER = "is not a number; if it stands for no value, name it with --missing"
 _IN_DOUBT = "leaves the decimal mark in doubt; settle it with --decimal '.' or --decimal ','"
 
 
@@ -48,6 +50,9 @@ class CellReader:
         self._decimal = options.decimal or evident_decimal_mark(
             cell for cells in layout.sample for cell in cells
         )
+        if layout.typed:
+            self._decimal = options.decimal or "."
+        self._unit = layout.unit
         # Semicolons come from countries where 1.234 can be a thousand and more.
         self._point_in_doubt = layout.separator == ";" and len(layout.sample) > 1
         self._sentinels = options.missing or ()
@@ -55,14 +60,25 @@ class CellReader:
         self._sentinel_values = [float(v) for v in pointed if is_number(v) and v.count(".") < 2]
 
     def text(self, rows: Rows, column: int) -> pa.Array:
-        return pc.utf8_trim_whitespace(rows.cells.column(column))
+        cells = rows.cells.column(column)
+        if cells.type != pa.string():
+            try:
+                cells = cells.cast(pa.string())
+            except pa.ArrowException:
+                problem = f"holds {cells.type}, not numbers or text; choose with --columns"
+                label = self._columns.label(column)
+                raise Error(f"{self._source}: column {label} {printable(problem)}") from None
+        return pc.utf8_trim_whitespace(cells.fill_null("") if cells.null_count else cells)
 
     def check_for_totals(self, rows: Rows) -> None:
         """A spreadsheet's row of totals would pass for one more frame."""
         for column in self._columns.with_role(Role.TIME, Role.ROW_NUMBER)[:1]:
+            if rows.cells.column(column).type != pa.string():
+                continue
             totals = _matches(rows.cells.column(column), "(?i) *(grand )?(totals?|sum|average):? *")
             if totals.true_count:
-                self._refuse(rows, column, np.asarray(totals), "is no frame; remove the row")
+                wrong = np.asarray(totals.fill_null(False))
+                self.refuse(rows, column, wrong, "is no frame; remove the row")
 
     def read(self, rows: Rows, column: int, kind: ColumnKind) -> NDArray[Any]:
         if not isinstance(kind, Kind):
@@ -71,15 +87,18 @@ class CellReader:
             return self.words(rows, column)
         values = self.numbers(rows, column, minus_infinity=kind is Kind.SCORE)
         if kind is Kind.COUNT:
-            self._refuse(rows, column, (values < 0) | (values % 1 > 0), "is not a count")
+            self.refuse(rows, column, (values < 0) | (values % 1 > 0), "is not a count")
         return values
 
     def numbers(self, rows: Rows, column: int, minus_infinity: bool = False) -> NDArray[np.float64]:
         """NaN for a missing value. Each number is the float nearest to what is written."""
         parsed, ruled_out = None, None
-        if self._decimal == ".":
+        cells = rows.cells.column(column)
+        if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+            return self._stored_numbers(rows, column, minus_infinity)
+        if self._decimal == "." and cells.type == pa.string() and not cells.null_count:
             with suppress(pa.ArrowInvalid):
-                parsed = rows.cells.column(column).cast(pa.float64())
+                parsed = cells.cast(pa.float64())
         if parsed is None or not np.isfinite(np.from_dlpack(parsed)).all():
             cells = self.text(rows, column)
             if minus_infinity:
@@ -87,12 +106,27 @@ class CellReader:
                 cells = pc.if_else(ruled_out, "", cells)
             parsed = self._untidy_numbers(rows, column, cells)
         values = np.asarray(np.from_dlpack(parsed), np.float64)
-        self._refuse(rows, column, np.isinf(values), "is too large a number")
+        self.refuse(rows, column, np.isinf(values), "is too large a number")
         if ruled_out is not None:
             values = np.where(ruled_out.to_numpy(zero_copy_only=False), -np.inf, values)
         if self._sentinel_values:
             return np.where(np.isin(values, self._sentinel_values), np.nan, values)
         return values
+
+    def _stored_numbers(self, rows: Rows, column: int, minus_infinity: bool) -> NDArray[np.float64]:
+        cells = rows.cells.column(column)
+        values = np.asarray(cells.to_numpy(zero_copy_only=False))
+        # In the column's own precision, since -99.9 is another number in 32 bits.
+        sentinels = np.array(
+            self._sentinel_values, values.dtype if values.dtype.kind == "f" else float
+        )
+        numbers = np.where(np.isin(values, sentinels), np.nan, values.astype(np.float64))
+        wrong = np.isposinf(numbers) if minus_infinity else np.isinf(numbers)
+        if {"inf", "-inf"} & set(self._sentinels):
+            numbers[wrong] = np.nan
+        else:
+            self.refuse(rows, column, wrong, _NOT_A_NUMBER)
+        return numbers
 
     def words(self, rows: Rows, column: int) -> NDArray[np.object_]:
         """None for a missing value. "NA" and "?" stay, since either may be a word of the data."""
@@ -106,7 +140,7 @@ class CellReader:
     ) -> NDArray[np.object_]:
         """What each cell stands for. `problem` describes a word that has no meaning."""
         words = self.words(rows, column)
-        self._refuse(rows, column, np.array([word not in meanings for word in words]), problem)
+        self.refuse(rows, column, np.array([word not in meanings for word in words]), problem)
         return np.array([meanings[word] for word in words], dtype=object)
 
     def symbols(self, rows: Rows, column: int, known: Symbols) -> NDArray[Any]:
@@ -123,7 +157,7 @@ class CellReader:
         if unknown.any():
             names = listed([str(symbol) for symbol in known])
             problem = f"is not among the model's symbols ({names}); see --missing"
-            self._refuse(rows, column, unknown, problem)
+            self.refuse(rows, column, unknown, problem)
         return values
 
     def _untidy_numbers(self, rows: Rows, column: int, cells: pa.Array) -> pa.Array:
@@ -141,9 +175,8 @@ class CellReader:
             cells = pc.if_else(grouped, pc.replace_substring(cells, ",", ""), cells)
             wrong = pc.invert(_matches(cells, PLAIN_NUMBER)).to_numpy(zero_copy_only=False)
             if wrong.any() and is_number(self.text(rows, column)[int(wrong.argmax())].as_py()):
-                self._refuse(rows, column, wrong, _IN_DOUBT)
-            problem = "is not a number; if it stands for no value, name it with --missing"
-            self._refuse(rows, column, wrong, problem)
+                self.refuse(rows, column, wrong, _IN_DOUBT)
+            self.refuse(rows, column, wrong, _NOT_A_NUMBER)
         return pc.if_else(missing, np.nan, pc.utf8_ltrim(cells, "+").cast(pa.float64()))
 
     def _settle_decimal(self, rows: Rows, column: int, cells: pa.Array) -> None:
@@ -151,12 +184,14 @@ class CellReader:
         candidates = cells.filter(marked)[:1000].to_pylist()
         self._decimal = evident_decimal_mark(candidates)
         if self._decimal is None and self._point_in_doubt and any(map(is_number, candidates)):
-            self._refuse(rows, column, marked.to_numpy(zero_copy_only=False), _IN_DOUBT)
+            self.refuse(rows, column, marked.to_numpy(zero_copy_only=False), _IN_DOUBT)
 
-    def _refuse(self, rows: Rows, column: int, wrong: NDArray[np.bool_], problem: str) -> None:
+    def refuse(self, rows: Rows, column: int, wrong: NDArray[np.bool_], problem: str) -> None:
         """Raise for the first wrong cell, if there is one."""
         if wrong.any():
             row = int(wrong.argmax())
             cell = quoted(self.text(rows, column)[row].as_py())
             label = self._columns.label(column)
-            raise BadLine(self._source, int(rows.lines[row]), f"{cell} {problem}", label)
+            raise BadLine(
+                self._source, int(rows.lines[row]), f"{cell} {problem}", label, self._unit
+            )

@@ -30,9 +30,10 @@ class Role(StrEnum):
     TIME = "time"
     ROW_NUMBER = "row number"
     EMPTY = "empty"
+    SEQUENCE = "sequence"
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     """A name without what people vary: case, and how words are joined."""
     name = unicodedata.normalize("NFKC", name).casefold()
     return re.sub(r"^# |[\s_]|(?<=\w)-(?=[a-z])", "", name)
@@ -42,9 +43,9 @@ def _role(name: str | None, sample: list[str]) -> Role:
     cells = [cell for cell in sample if not is_missing(cell)]
     if name == "" and not cells:
         return Role.EMPTY
-    if _TIME_NAME.fullmatch(_key(name or "")) or 2 * sum(map(is_time, cells)) > len(cells):
+    if _TIME_NAME.fullmatch(name_key(name or "")) or 2 * sum(map(is_time, cells)) > len(cells):
         return Role.TIME
-    if _key(name or "") in _ROW_NAMES:
+    if name_key(name or "") in _ROW_NAMES:
         return Role.ROW_NUMBER
     if cells and not any(map(resembles_number, cells)):
         return Role.TEXT
@@ -77,7 +78,7 @@ class Columns:
         self.roles = [_role(name, cells) for name, cells in zip(given, layout.sample, strict=True)]
         self._by_key: dict[str, list[int]] = {}
         for index, name in enumerate(self.names):
-            self._by_key.setdefault(_key(name), []).append(index)
+            self._by_key.setdefault(name_key(name), []).append(index)
 
     def with_role(self, *roles: Role) -> list[int]:
         return [index for index, role in enumerate(self.roles) if role in roles]
@@ -86,10 +87,10 @@ class Columns:
         return quoted(self.names[index]) if self.named else str(index + 1)
 
     def has_all(self, names: Sequence[str]) -> bool:
-        return all(_key(name) in self._by_key for name in names)
+        return all(name_key(name) in self._by_key for name in names)
 
     def find(self, name: str) -> int:
-        alike = self._by_key.get(_key(name), [])
+        alike = self._by_key.get(name_key(name), [])
         matches = [index for index in alike if self.names[index] == name.strip()] or alike
         if not matches:
             raise Error(
@@ -108,7 +109,7 @@ class Columns:
 
     def pick(self, choice: str) -> int:
         """A column by name or, failing that, by position from 1."""
-        by_position = _key(choice) not in self._by_key and choice.strip().isdecimal()
+        by_position = name_key(choice) not in self._by_key and choice.strip().isdecimal()
         if by_position and 1 <= int(choice) <= len(self.names):
             return int(choice) - 1
         return self.find(choice)
@@ -119,7 +120,7 @@ class Columns:
         longest = 1 + max(name.count(",") for name in self.names)
         while pieces:
             sizes = range(longest, 1, -1)
-            size = next((n for n in sizes if _key(",".join(pieces[:n])) in self._by_key), 1)
+            size = next((n for n in sizes if name_key(",".join(pieces[:n])) in self._by_key), 1)
             picked.append(self.pick(",".join(pieces[:size])))
             del pieces[:size]
         return self._distinct(picked)
@@ -138,16 +139,17 @@ class Columns:
         exclude: int | None = None,
     ) -> list[int]:
         """The columns that hold a model's features, in the model's order."""
+        keys = self.with_role(Role.SEQUENCE)
         if choices is not None:
             chosen = self.pick_all(choices)
             # The model's own names, listed in another order, must not swap its features.
-            order = [_key(name) for name in features or ()]
-            if sorted(order) == sorted(_key(self.names[index]) for index in chosen):
+            order = [name_key(name) for name in features or ()]
+            if sorted(order) == sorted(name_key(self.names[index]) for index in chosen):
                 chosen = chosen if len(set(order)) < len(order) else self.find_all(features or ())
         elif features and self.named:
             chosen = self.find_all(features)
-        elif not self.named and len(self.names) == n_features:
-            chosen = list(range(n_features))
+        elif not self.named and len(self.names) - len(keys) == n_features:
+            chosen = [index for index in range(len(self.names)) if index not in keys]
         else:
             chosen = self.defaults(symbolic, exclude)
         if len(chosen) != n_features:

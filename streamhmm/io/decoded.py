@@ -1,8 +1,8 @@
-"""Decoded frames as CSV: `frame`, `state`, `p_<state>` for each state, then the time columns."""
+"""Decoded frames as CSV: `frame`, `state`, `p_<state>` for each state, the times, then the keys."""
 
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
@@ -21,7 +21,7 @@ _CELLS_PER_WRITE = 1 << 17
 _SIGNED_NUMBER = re.compile(PLAIN_NUMBER.replace(r"\.", "[.,]"))
 
 
-def _as_cell(text: str) -> str:
+def as_cell(text: str) -> str:
     """Text that neither a spreadsheet nor a terminal will obey, quoted if CSV needs it."""
     text = printable(text)
     if text.lstrip().startswith(tuple("=+-@")) and not _SIGNED_NUMBER.fullmatch(text):
@@ -30,8 +30,13 @@ def _as_cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if set(text) & set(',;"') else text
 
 
+def write_row(output: BinaryIO, cells: Sequence[str]) -> None:
+    output.write((",".join(map(as_cell, cells)) + "\n").encode())
+    output.flush()
+
+
 def _as_column(texts: Sequence[str]) -> pa.Array:
-    return _split("\n".join(map(_as_cell, texts)).encode(), "\n")
+    return _split("\n".join(map(as_cell, texts)).encode(), "\n")
 
 
 def _as_cells(texts: pa.Array) -> pa.Array:
@@ -88,6 +93,8 @@ class DecodedWriter:
         time_names: Sequence[str] = (),
         smoothed: bool = False,
         first_frame: int = 0,
+        keys: Mapping[str, str] | None = None,
+        with_header: bool = True,
     ) -> None:
         self._output = output
         self._smoothed = smoothed
@@ -95,9 +102,11 @@ class DecodedWriter:
         self._state_cells = _as_column(state_names)
         self._rows_per_write = max(1, _CELLS_PER_WRITE // len(state_names))
         self._queues = [_Queue() for _ in range(2 + len(time_names))]
-        header = ["frame", "state", *(f"p_{name}" for name in state_names), *time_names]
-        output.write((",".join(map(_as_cell, header)) + "\n").encode())
-        output.flush()
+        keys = keys or {}
+        self._key_cells = list(_as_column(list(keys.values()))) if keys else []
+        if with_header:
+            posteriors = (f"p_{name}" for name in state_names)
+            write_row(output, ["frame", "state", *posteriors, *time_names, *keys])
 
     def add(self, update: "Update", times: Sequence[pa.Array] = ()) -> None:
         """Take a decoder's update, and the time columns of the chunk that caused it."""
@@ -121,6 +130,7 @@ class DecodedWriter:
             self._state_cells.take(pa.Array.from_buffers(pa.int64(), len(path), [None, indices])),
             _number_rows(posteriors),
             *map(_as_cells, times),
+            *self._key_cells,
         ]
         rows = pc.binary_join_element_wise(*cells, _COMMA)
         _, offsets, text = pc.binary_join_element_wise(rows, _NOTHING, _NEWLINE).buffers()

@@ -23,6 +23,8 @@ class Layout:
     sample: list[list[str]]  # the cells of the first data rows, column by column
     first_data_line: int
     skipped_lines: list[int]  # titles and units
+    unit: str = "line"  # what positions in the file count
+    typed: bool = False  # the format spells numbers in one way only
 
 
 @dataclass

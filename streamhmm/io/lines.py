@@ -12,13 +12,15 @@ MAX_ROW_CHARACTERS = 1 << 20
 
 
 class BadLine(Error):
-    """A fault at one line of a table. The rows above it are sound."""
+    """A fault at one line or row of a table. The rows above it are sound."""
 
-    def __init__(self, source: str, line: int, problem: str, column: str | None = None) -> None:
-        where = f"{source}, line {line}" + (f", column {column}" if column else "")
+    def __init__(
+        self, source: str, line: int, problem: str, column: str | None = None, unit: str = "line"
+    ) -> None:
+        where = f"{source}, {unit} {line}" + (f", column {column}" if column else "")
         super().__init__(f"{where}: {problem}")
         self.line = line
-        self._arguments = (source, line, problem, column)
+        self._arguments = (source, line, problem, column, unit)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments  # it travels from a cluster's workers

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.errors import Error
+from streamhmm.io.delimited import read_delimited
 from streamhmm.io.kinds import ColumnKind, Kind, is_symbolic
 from streamhmm.io.options import ReadOptions
 from streamhmm.io.rows import Rows
@@ -131,7 +132,7 @@ class Loader:
         plan = self.plan
         symbolic = [is_symbolic(kind) for kind in plan.kinds]
         with self.source.open() as stream:
-            table = Table(stream, self.source.name, plan.options, all(symbolic), notify)
+            table = read_delimited(stream, self.source.name, plan.options, all(symbolic), notify)
             label = None if plan.labels is None else table.columns.pick(plan.labels)
             if plan.width:
                 chosen = table.columns.for_model(

@@ -1,4 +1,4 @@
-"""What a user can say about a table's format. Light, so that --help need not load the parser."""
+"""What a user can say about the input. Light, so that --help need not load the parser."""
 
 import io
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from streamhmm.errors import Error
 from streamhmm.io.spelling import is_number
 
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+FORMATS = ("csv", "jsonl", "parquet", "npy", "fasta", "audio", "pcm")
 
 
 @dataclass
@@ -19,6 +20,13 @@ class ReadOptions:
     decimal: str | None = None
     header_line: int | None = None  # counted from 1; 0 says that there is no header
     encoding: str = "utf-8"
+    columns: str | None = None  # the features, with commas between
+    sequence: str | None = None  # the column whose value changes where a new sequence begins
+    literal: Sequence[float] | None = None  # real readings, though they look like sentinels
+    format: str | None = None
+    rate: int | None = None  # this and the next two describe raw PCM
+    channels: int | None = None
+    sample_format: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -35,6 +43,10 @@ class ReadOptions:
                 for value in self.missing
                 for piece in ([value] if is_number(value) else value.split(","))
             ]
+        if self.format is not None:
+            self.format = self.format.lower().replace("tsv", "csv")
+            if self.format not in FORMATS:
+                raise Error(f"--format is one of {', '.join(FORMATS)}, not {self.format!r}")
         if self.decimal not in (None, ".", ","):
             raise Error(f"--decimal is '.' or ',', not {self.decimal!r}")
         try:

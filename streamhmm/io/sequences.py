@@ -16,6 +16,7 @@ from streamhmm.errors import Error
 from streamhmm.io.kinds import ColumnKind, Kind, Symbols, kind_of_family, kinds_of
 from streamhmm.io.loader import Loader, Plan, Source, Survey
 from streamhmm.io.options import ReadOptions
+from streamhmm.io.sentinels import COMMON_SENTINELS
 from streamhmm.io.spelling import is_missing
 from streamhmm.io.text import listed, notice, quoted
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 # "007" and "+7" are left as words, since as numbers they would become one and the same.
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,14})(?:[.,]00?)?")
-_COMMON_SENTINELS = (-200, -999, -9999, -99999)
 
 # Like `map`, but it may run the calls on a cluster's workers.
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -130,7 +130,7 @@ def _settle_labels(
 def _check_values(plan: Plan, surveys: list[Survey], may_drop: bool, where: str) -> Plan:
     lowest = np.fmin.reduce([survey.lowest for survey in surveys])
     names = plan.features or [f"feature {i + 1}" for i in range(len(lowest))]
-    for sentinel in _COMMON_SENTINELS:
+    for sentinel in COMMON_SENTINELS:
         if suspects := [names[index] for index in np.flatnonzero(lowest == sentinel)]:
             notice(
                 f"{sentinel} is the lowest value of {listed(suspects, 3)}; if it stands for no "

@@ -1,33 +1,24 @@
-"""Delimited text as batches of observations, in bounded memory.
+"""A table of any format as sequences of observations, in bounded memory."""
 
-with open_table(path, options, all(map(is_symbolic, kinds))) as table:
-    writer = DecodedWriter(sys.stdout.buffer, state_names, table.time_names)
-    for batch in table.frames(kinds, features, columns):
-        writer.add(decoder.push(batch.observations), batch.times)
-    writer.add(decoder.finish())
-"""
-
-import io
-import sys
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain
-from pathlib import Path
-from typing import Any, NamedTuple, cast
+from itertools import groupby, pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamhmm.errors import Error
 from streamhmm.io.cells import CellReader
 from streamhmm.io.columns import Columns, Role
 from streamhmm.io.kinds import ColumnKind, Kind, is_symbolic
-from streamhmm.io.layout import Layout, LayoutFinder
-from streamhmm.io.lines import BadLine, Block, read_blocks
+from streamhmm.io.layout import Layout
+from streamhmm.io.lines import BadLine
 from streamhmm.io.options import ReadOptions
-from streamhmm.io.rows import RowParser, Rows
-from streamhmm.io.text import notice
+from streamhmm.io.rows import Rows
+from streamhmm.io.sentinels import SentinelGuard
 
 OPENING_LINES = 200
 MAX_BATCH_ROWS = 1 << 14
@@ -40,31 +31,26 @@ class Batch(NamedTuple):
 
 
 class Table:
-    """A table that is read once, from top to bottom. `symbolic` says the data may be words."""
+    """A table that is read once, from top to bottom."""
 
     def __init__(
-        self,
-        stream: io.BufferedIOBase,
-        source: str,
-        options: ReadOptions,
-        symbolic: bool = False,
-        notify: Callable[[str], None] = notice,
+        self, source: str, layout: Layout, rows: Iterator[Rows], options: ReadOptions
     ) -> None:
         self.source = source
-        blocks = read_blocks(stream, source, options.encoding)
-        finder = LayoutFinder(source, options, symbolic)
-        layout, opening = _read_opening(blocks, finder, options, live=not stream.seekable())
-        if layout.skipped_lines:
-            lines = ", ".join(map(str, layout.skipped_lines))
-            notify(f"{source}: skipping the title or units on line {lines}")
+        self.unit = layout.unit
+        self._options = options
+        self._rows = rows
         self.columns = Columns(source, layout)
-        self._header_guessed = self.columns.named and options.header_line is None
+        self._header_guessed = (
+            self.columns.named and options.header_line is None and not layout.typed
+        )
         self.cells = CellReader(source, layout, self.columns, options)
+        self._key = None if options.sequence is None else self.columns.pick(options.sequence)
+        self.key_name = None if self._key is None else self.columns.names[self._key]
+        if self._key is not None:
+            self.columns.roles[self._key] = Role.SEQUENCE
         self._times = self.columns.with_role(Role.TIME)
         self.time_names = [self.columns.names[index] for index in self._times]
-        keep_blank = "" in (options.missing or ())
-        parser = RowParser(source, layout.separator, len(layout.sample), keep_blank)
-        self._rows = parser.parse(chain([opening] if opening.text else [], blocks))
 
     def rows(self) -> Iterator[Rows]:
         for rows in self._rows:
@@ -86,26 +72,56 @@ class Table:
         read = [self.cells.read(rows, *pair) for pair in zip(chosen, kinds, strict=True)]
         return read[0] if len(read) == 1 and is_symbolic(kinds[0]) else np.column_stack(read)
 
-    def frames(
+    def sequences(self) -> Iterator[tuple[str | None, Iterator[Rows]]]:
+        """Each sequence's key, if a column splits the table, and its rows."""
+        if self._key is None:
+            yield None, self.rows()
+        else:
+            for key, runs in groupby(self._runs(self._key), itemgetter(0)):
+                yield key, map(itemgetter(1), runs)
+
+    def _runs(self, column: int) -> Iterator[tuple[str, Rows]]:
+        seen: set[str] = set()
+        current = None
+        for rows in self.rows():
+            keys = self.cells.text(rows, column)
+            ends = pc.run_end_encode(keys).run_ends.to_pylist()
+            for start, stop in pairwise([0, *ends]):
+                key, run = keys[start].as_py(), rows.part(start, stop)
+                if not key or (key != current and key in seen):
+                    problem = "names no sequence; fill in the --sequence column"
+                    if key:
+                        problem = (
+                            "comes back after another --sequence; sort the rows by this column"
+                        )
+                    self.cells.refuse(run, column, np.array([True]), problem)
+                seen.add(current := key)
+                yield key, run
+
+    def converter(
         self,
         kinds: Sequence[ColumnKind],
         features: Sequence[str] | None = None,
-        columns: str | None = None,
         states: Sequence[str] = (),
-    ) -> Iterator[Batch]:
-        """The rows as a model wants them. `columns` is the text of the --columns option."""
+        lowest_means: Sequence[float] | None = None,
+    ) -> Callable[[Iterator[Rows]], Iterator[Batch]]:
+        """Find a model's columns, and return what turns rows into the batches that it takes."""
         if list(kinds) == [Kind.SCORE] * len(states) and self.columns.has_all(states):
             features = features or states
-        chosen = self.columns.for_model(len(kinds), features, any(map(is_symbolic, kinds)), columns)
+        symbolic = any(map(is_symbolic, kinds))
+        chosen = self.columns.for_model(len(kinds), features, symbolic, self._options.columns)
         for column, kind in zip(chosen, kinds, strict=True):
             if not isinstance(kind, Kind):
                 self.check_header(column, kind)
+        guard = SentinelGuard(self.cells, chosen, kinds, lowest_means, self._options.literal)
 
         def convert(rows: Rows) -> Batch:
             times = [self.cells.text(rows, column) for column in self._times]
-            return Batch(self.observations(rows, chosen, kinds), times, rows.lines)
+            observations = self.observations(rows, chosen, kinds)
+            guard.check(rows, observations)
+            return Batch(observations, times, rows.lines)
 
-        return (batch for rows in self.rows() for batch in _up_to_a_fault(convert, rows))
+        return lambda parts: (batch for rows in parts for batch in _up_to_a_fault(convert, rows))
 
 
 def _up_to_a_fault(convert: Callable[[Rows], Batch], rows: Rows) -> Iterator[Batch]:
@@ -117,31 +133,3 @@ def _up_to_a_fault(convert: Callable[[Rows], Batch], rows: Rows) -> Iterator[Bat
             yield from _up_to_a_fault(convert, rows.part(0, sound))
         raise
     yield batch
-
-
-def _read_opening(
-    blocks: Iterator[Block], finder: LayoutFinder, options: ReadOptions, live: bool
-) -> tuple[Layout, Block]:
-    """Find the layout, and return with it the data lines that were read on the way."""
-    wanted = OPENING_LINES + (options.header_line or 0)
-    lines: list[str] = []
-    layout = None
-    while layout is None:
-        block = next(blocks, None)
-        if block:
-            lines += block.text[:-1].split("\n")
-        complete = block is None or len(lines) >= wanted
-        if complete or live:
-            layout = finder.find(lines[:wanted], complete)
-    data = lines[layout.first_data_line - 1 :]
-    return layout, Block(layout.first_data_line, "\n".join([*data, ""]))
-
-
-@contextmanager
-def open_table(path: str | Path, options: ReadOptions, symbolic: bool = False) -> Iterator[Table]:
-    """Open a file, or standard input for `-`."""
-    if str(path) == "-":
-        yield Table(cast(io.BufferedIOBase, sys.stdin.buffer), "standard input", options, symbolic)
-    else:
-        with Path(path).open("rb") as stream:
-            yield Table(stream, str(path), options, symbolic)

@@ -10,9 +10,9 @@ from numpy.testing import assert_array_equal
 
 import streamhmm as sh
 from streamhmm.io import lines
+from streamhmm.io.delimited import read_delimited
 from streamhmm.io.kinds import Kind
 from streamhmm.io.options import ReadOptions
-from streamhmm.io.tables import Table
 
 HEADER = "time,air_temp,CO2\n"
 BODY = "10:00,21.5,400\n10:01,-3.25,410.5\n10:02,22,1200\n"
@@ -45,8 +45,10 @@ def by_byte(text):
 
 
 def batches(stream, features=FEATURES, symbols=None, columns=None, **options):
-    table = Table(stream, "log.csv", ReadOptions(**options), symbolic=symbols is not None)
-    return table.frames([symbols or Kind.NUMBER] * len(features), features, columns)
+    table = read_delimited(
+        stream, "log.csv", ReadOptions(columns=columns, **options), symbols is not None
+    )
+    return table.converter([symbols or Kind.NUMBER] * len(features), features)(table.rows())
 
 
 def read(text, *args, deliver=as_file, **options):
