@@ -1,46 +1,50 @@
-"""The `streamhmm` command. Each module NAME here defines the command function NAME."""
+"""The `streamhmm` command. Each module NAME here defines the command function NAME.
+
+Everything else is imported inside `main`, so that Ctrl-C is quiet while the program loads too.
+"""
 
 import importlib
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import typer
-from typer.core import TyperGroup
+if TYPE_CHECKING:
+    import typer
 
-from streamhmm.cli.connection import EnvironmentCommand
-from streamhmm.cli.terminal import say
-from streamhmm.errors import Error
-
+MODEL_COMMANDS = ("train", "decode", "score", "plot", "inspect", "sample", "join")
 SERVICE_COMMANDS = ("serve", "send", "watch", "status", "keygen")
-COMMANDS = ("train", "decode", *SERVICE_COMMANDS, "demo")
+COMMANDS = (*MODEL_COMMANDS, *SERVICE_COMMANDS, "demo")
 
 EXAMPLES = """\b
 Examples:
   streamhmm demo
   streamhmm train office.csv --states 3 -o office.json
   streamhmm decode office.json today.csv > states.csv
+  streamhmm plot office.json today.csv -o today.png
   streamhmm serve office.json
 """
 
 
-class _Commands(TyperGroup):
-    def get_help_option(self, ctx: Any) -> Any:
-        option = super().get_help_option(ctx)
-        if option:
-            # Typer loads pydantic to check a None, which doubles the time of `COMMAND --help`.
-            option.default = False
-        return option
+def build_app() -> "typer.Typer":
+    import typer
+    from typer.core import TyperGroup
 
+    from streamhmm.cli.connection import EnvironmentCommand
 
-def build_app() -> typer.Typer:
+    class Commands(TyperGroup):
+        def get_help_option(self, ctx: Any) -> Any:
+            option = super().get_help_option(ctx)
+            if option:
+                # Typer loads pydantic to check a None, which doubles the time of `COMMAND --help`.
+                option.default = False
+            return option
+
     # Plain help, since loading Rich would double the time that --help takes.
     app = typer.Typer(
-        cls=_Commands,
+        cls=Commands,
         help="Train hidden Markov models and decode streams with them.",
         epilog=EXAMPLES,
         add_completion=False,
-        no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
@@ -52,13 +56,42 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    """Run a command. Typer itself keeps Ctrl-C and a closed pipe quiet."""
     try:
-        build_app()(prog_name="streamhmm")
+        status = _run()
+    except KeyboardInterrupt:
+        status = 130
+    sys.exit(status)
+
+
+def _run() -> int:
+    """Run a command, and turn each failure that is not a bug into one line and an exit status."""
+    from typer import BadParameter
+
+    from streamhmm.cli.terminal import say
+    from streamhmm.errors import Error
+
+    usage_error: Any = BadParameter.__base__  # Typer does not export it
+    output: Any = sys.stdout
+    output.reconfigure(errors="backslashreplace")  # for names that the locale cannot spell
+    try:
+        arguments = None if sys.argv[1:] else ["--help"]
+        status = build_app()(arguments, prog_name="streamhmm", standalone_mode=False)
+        output.flush()
+        return int(status or 0)
+    except usage_error as error:
+        command = error.ctx.command_path if error.ctx else "streamhmm"
+        say(f"streamhmm: {error.format_message()} (see `{command} --help`)")
+        return 2
     except Error as error:
         say(f"streamhmm: {error}")
-        sys.exit(1)
+    except MemoryError as error:
+        say(f"streamhmm: out of memory. {error}".strip())
     except OSError as error:
-        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        say(f"streamhmm: {where}{error.strerror or error}")
-        sys.exit(1)
+        if not isinstance(error, BrokenPipeError):
+            where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+            say(f"streamhmm: {where}{error.strerror or error}")
+    try:
+        output.flush()
+    except OSError:  # or Python would try again on exit, and complain
+        os.dup2(os.open(os.devnull, os.O_WRONLY), output.fileno())
+    return 1

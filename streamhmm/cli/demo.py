@@ -1,5 +1,6 @@
 """`streamhmm demo`: train, serve, stream and subscribe, on made-up sensor data."""
 
+import os
 import re
 import signal
 import subprocess
@@ -69,7 +70,9 @@ def _server(model: Path) -> Iterator[str]:
     """Run a server in another process, and yield its address once it is ready."""
     command = [sys.executable, "-m", "streamhmm", "serve", str(model)]
     command += ["--bind", ANY_PORT, "--publish", ANY_PORT]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # The user's own service settings would hand it their keys, state folder and metrics port.
+    environment = {k: v for k, v in os.environ.items() if not re.match("STREAMHMM_(?!KERNELS)", k)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
         try:
             line = ""
             for line in process.stderr or ():

@@ -1,9 +1,12 @@
-"""`streamhmm watch`: print a server's updates as they are published."""
+"""`streamhmm watch`: follow a server's updates as they are published."""
 
 from __future__ import annotations
 
+import os
+import signal
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,11 +16,15 @@ from streamhmm.cli.connection import Key, ServerKey, Servers, Timeout, addresses
 from streamhmm.cli.terminal import say
 from streamhmm.io.text import printable
 from streamhmm.service import DEFAULT_TIMEOUT
-from streamhmm.service.errors import MissedFrames, ServerTimeout
+from streamhmm.service.errors import MissedFrames, ServerTimeout, ServiceError
 
 if TYPE_CHECKING:
     from streamhmm.service.subscriber import Subscriber
     from streamhmm.service.update import StreamUpdate
+
+    Event = StreamUpdate | MissedFrames | str | None
+
+REDRAW_SECONDS = 0.2
 
 
 def watch(
@@ -35,7 +42,7 @@ def watch(
     ] = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
 ) -> None:
-    """Print updates as they come: a line each on a terminal, JSON Lines when piped.
+    """Follow streams: a live view on a terminal, JSON Lines when piped.
 
     Once it is watching, it waits for a server that has gone to come back.
 
@@ -46,44 +53,87 @@ def watch(
     """
     from streamhmm.service.subscriber import Subscriber
 
-    on_terminal, servers = sys.stdout.isatty(), addresses(server)
-    unfinished = set(streams or ())
+    servers = addresses(server)
     with Subscriber(
         servers, streams or None, timeout, changes=changes, key=key, server_key=server_key
     ) as subscriber:
         say(f"watching {', '.join(streams or ['every stream'])} on {', '.join(servers)}")
-        names = _StateNames(subscriber)
-        for event in _events(subscriber):
-            if isinstance(event, MissedFrames):
-                say(str(event))
-                if not on_terminal:
-                    _print_json(stream=event.stream, missed=[event.start, event.stop])
-            elif on_terminal:
-                for line in (_change_lines if changes else _lines)(event, names.of(event)):
-                    print(printable(line), flush=True)
-            else:
-                _print_json(**_record(event, names.of(event)))
-            if event.final:
-                unfinished.discard(event.stream)
-            if streams and not (unfinished or forever):
-                return
+        events = _events(subscriber, set(streams) if streams and not forever else None)
+        if not sys.stdout.isatty():
+            _print_records(subscriber, events)
+        elif changes or os.environ.get("TERM") in ("dumb", "unknown"):  # which cannot redraw
+            _print_changes(subscriber, events)
+        else:
+            _show_live(subscriber, events, streams or [])
 
 
-def _events(subscriber: Subscriber) -> Iterator[StreamUpdate | MissedFrames]:
-    while True:
+def _events(subscriber: Subscriber, unfinished: set[str] | None) -> Iterator[Event]:
+    """Until every stream in `unfinished` has ended. None stands for a pause."""
+    while unfinished is None or unfinished:
         try:
-            yield next(subscriber)
+            event: StreamUpdate | MissedFrames | None = subscriber.receive(REDRAW_SECONDS)
         except MissedFrames as missed:
-            yield missed
+            event = missed
         except ServerTimeout as silence:
-            say(f"{silence}; still waiting")
+            yield f"{silence}; still waiting"
+            continue
+        yield event
+        if unfinished and event is not None and event.final:
+            unfinished.discard(event.stream)
+
+
+def _print_records(subscriber: Subscriber, events: Iterator[Event]) -> None:
+    names = _StateNames(subscriber, say)
+    for event in events:
+        if isinstance(event, str | MissedFrames):
+            say(str(event))
+            if isinstance(event, MissedFrames):
+                _print_json(stream=event.stream, missed=[event.start, event.stop])
+        elif event is not None:
+            _print_json(**_record(event, names.of(event)))
+
+
+def _print_changes(subscriber: Subscriber, events: Iterator[Event]) -> None:
+    names = _StateNames(subscriber, say)
+    for event in events:
+        if isinstance(event, str | MissedFrames):
+            say(str(event))
+        elif event is not None:
+            for line in _change_lines(event, names.of(event)):
+                print(printable(line), flush=True)
+
+
+def _show_live(subscriber: Subscriber, events: Iterator[Event], streams: list[str]) -> None:
+    from rich.live import Live
+
+    from streamhmm.cli.board import Board
+
+    board = Board(streams)
+    names = _StateNames(subscriber, board.note)
+    with suppress(ServerTimeout):
+        for stream in streams:
+            with suppress(ServiceError):  # not open yet
+                board.resume(subscriber.current(stream))
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # restore the cursor
+    with Live(board, auto_refresh=False, vertical_overflow="crop") as live:
+        due = 0.0
+        for event in events:
+            if isinstance(event, str | MissedFrames):
+                board.note(str(event))
+                if isinstance(event, MissedFrames) and event.final:
+                    board.end(event.stream, "ended unseen")
+            elif event is not None:
+                board.add(event, names.of(event))
+            if time.monotonic() >= due:
+                live.refresh()
+                due = time.monotonic() + REDRAW_SECONDS
 
 
 class _StateNames:
     """By model version: retraining may rename, reorder or add states."""
 
-    def __init__(self, subscriber: Subscriber) -> None:
-        self._subscriber = subscriber
+    def __init__(self, subscriber: Subscriber, notify: Callable[[str], None]) -> None:
+        self._subscriber, self._notify = subscriber, notify
         self._known: dict[tuple[str, str], Sequence[str]] = {}
         self._note_models()
 
@@ -91,11 +141,14 @@ class _StateNames:
         key = update.model, update.version
         if key not in self._known:
             self._note_models()  # a restart refreshes them too
-            with suppress(ServerTimeout):
+            with suppress(ServerTimeout, ServiceError):
                 self._subscriber.refresh_models()
+                # A version that is no longer on offer is known only to the streams still on it.
+                now = self._subscriber.current(update.stream)
+                self._known[now.model, now.version] = now.states
             self._note_models()
         if key not in self._known:
-            say(f"version {key[1]} of {key[0]} is not on offer, so its states go by number")
+            self._notify(f"version {key[1]} of {key[0]} is gone, so its states go by number")
             self._known[key] = tuple(map(str, range(update.filtered.shape[1])))
         return self._known[key]
 
@@ -108,26 +161,9 @@ def _change_lines(update: StreamUpdate, states: Sequence[str]) -> Iterator[str]:
     for frame, state in update.changes:
         yield f"{update.stream}  frame {frame}: {states[state]}"
     if update.final:
-        yield f"{update.stream}  {_ending(update)}"
-
-
-def _ending(update: StreamUpdate) -> str:
-    how = "expired" if update.expired else "finished"
-    return f"{how}: {update.offset} frames, log-likelihood {update.log_likelihood:.2f}"
-
-
-def _lines(update: StreamUpdate, states: Sequence[str]) -> Iterator[str]:
-    parts = [update.stream]
-    if frames := len(update.filtered):
-        belief = update.filtered[-1]
-        best = int(belief.argmax())
-        parts.append(f"frame {update.offset + frames - 1}: {states[best]} ({belief[best]:.1%})")
-        parts.append(f"surprise {update.surprise.max():.2f}")
-    if released := len(update.path):
-        parts.append(f"path at {update.path_offset + released - 1}: {states[update.path[-1]]}")
-    if update.final:
-        parts.append(_ending(update))
-    yield "  ".join(parts)
+        how = "expired" if update.expired else "finished"
+        totals = f"{update.offset} frames, log-likelihood {update.log_likelihood:.2f}"
+        yield f"{update.stream}  {how}: {totals}"
 
 
 def _record(update: StreamUpdate, states: Sequence[str]) -> dict[str, object]:

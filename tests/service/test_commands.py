@@ -5,8 +5,11 @@ import io
 import json
 import os
 import pty
+import re
+import select
 import signal
 import subprocess
+import time
 
 import numpy as np
 import pandas as pd
@@ -104,19 +107,67 @@ def test_watch_pipes_json_lines_with_every_bit(server, client):
             assert record[field] == getattr(update, field).tolist()
 
 
-def test_watch_is_readable_on_a_terminal(server, client):
+@contextlib.contextmanager
+def on_a_terminal(monkeypatch, *command):
+    """A running command, and a function that waits until it draws a pattern."""
+    for name, value in {"TERM": "xterm", "COLUMNS": "100", "LINES": "24"}.items():
+        monkeypatch.setenv(name, value)
     screen, terminal = pty.openpty()
-    with started("watch", "shown", "--server", server.address, stdout=terminal) as (watch, _):
-        stream = client.open("shown", "room")
+
+    def shows(pattern):
+        text, deadline = b"", time.monotonic() + 20
+        while not re.search(pattern, re.sub(rb"\x1b\[[\d;]*m", b"", text)):
+            assert time.monotonic() < deadline, text[-1000:]
+            if select.select([screen], [], [], 1)[0]:
+                text += os.read(screen, 65536)
+
+    try:
+        with started(*command, stdout=terminal) as (process, _):
+            yield process, shows
+    finally:
+        os.close(terminal)
+        os.close(screen)
+
+
+def test_watch_is_a_live_view_on_a_terminal(server, client, monkeypatch):
+    stream = client.open("shown", "room", lag=0)
+    stream.push([[-1, 3]] * 5)
+    with on_a_terminal(monkeypatch, "watch", "shown", "--server", server.address) as (watch, shows):
+        shows(rb"shown +5 +hot .* hot 100%")  # from before it began
+        stream.push([[3, 0]] * 7)
+        shows(rb"shown +12 +busy +7 .* busy 100%")
+        stream.finish()
+        shows(rb"shown +12 +busy .* finished")
+        assert watch.wait(10) == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_the_live_view_gives_the_cursor_back(server, monkeypatch, number):
+    with on_a_terminal(monkeypatch, "watch", "never", "--server", server.address) as (watch, shows):
+        shows(rb"never +0 +waiting")
+        watch.send_signal(number)
+        shows(rb"\x1b\[\?25h")
+        assert (watch.wait(10), watch.stderr.read()) == (128 + number, "")
+
+
+def test_watch_lists_changes_on_a_terminal(server, client, monkeypatch):
+    command = ("watch", "listed", "--changes", "--server", server.address)
+    with on_a_terminal(monkeypatch, *command) as (_, shows):
+        stream = client.open("listed", "room")
         stream.push([[-1, 3]] * 5)
         stream.finish()
-        assert watch.wait(10) == 0
-    os.close(terminal)
-    text = b""
-    while b"log-likelihood" not in text:
-        text += os.read(screen, 4096)
-    os.close(screen)
-    assert b"shown  frame 4: hot (" in text and b"finished: 5 frames" in text
+        shows(rb"listed  frame 0: hot\s+listed  finished: 5 frames")
+
+
+def test_watch_names_the_states_of_a_version_retired_before_it_began(tmp_path):
+    MODELS["room"].save(tmp_path / "room.json")
+    with served(tmp_path) as server, Client(server.address) as client:
+        old = client.open("old")
+        variant(["a", "b", "c"]).save(tmp_path / "room.json")
+        wait_until(lambda: client.describe().states[0] == "a")
+        with started("watch", "--server", server.address, stdout=subprocess.PIPE) as (watch, _):
+            old.push(readings(3))
+            assert json.loads(watch.stdout.readline())["states"] == ["empty", "busy", "hot"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
