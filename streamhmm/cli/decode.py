@@ -1,6 +1,5 @@
 """`streamhmm decode`: the states and posteriors of a table, as CSV."""
 
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import streamhmm as sh
-from streamhmm.cli.options import Eager, Files, Legal, Smooth, reads_input
+from streamhmm.cli.options import Eager, Files, Legal, Segments, Smooth, reads_input
 from streamhmm.io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from streamhmm.io.decoded import DecodedWriter
+    from streamhmm.cli.output import Output
     from streamhmm.io.inputs import Sequence
     from streamhmm.io.tables import Batch
+    from streamhmm.service.protocol import ModelInfo
 
 DEFAULT_LAG = 32
 
@@ -37,6 +37,7 @@ def decode(
     smooth: Smooth = False,
     eager: Eager = False,
     legal: Legal = False,
+    segments: Segments = False,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -46,30 +47,30 @@ def decode(
     Examples:
       streamhmm decode office.json today.csv > states.csv
       streamhmm decode office.json today.csv --offline
+      streamhmm decode office.json logs/ --segments
+      arecord -t raw -f S16_LE -r 16000 | streamhmm decode words.json - --rate 16000 --segments
       tail -n +1 -f sensor.log | streamhmm decode office.json - --lag 0
     """
-    from streamhmm.io.decoded import DecodedWriter
+    from streamhmm.cli.output import Output
     from streamhmm.io.inputs import Needs, read_sequences
 
     if offline and (lag is not None or eager or legal):
         raise sh.Error("--lag, --eager and --legal are for streaming; leave them or --offline out")
     model = sh.load(model_file)
     lag = DEFAULT_LAG if lag is None else lag
+    legal = legal or joins_words(model)
     for index, sequence in enumerate(read_sequences(files, Needs.of(model), reading)):
         decoder = sh.Decoder(model, lag, smooth=smooth, eager=eager, legal=legal)
-        writer = DecodedWriter(
-            sys.stdout.buffer,
-            model.state_names,
-            sequence.time_names,
-            smooth,
-            0,
-            sequence.keys,
-            not index,
-        )
+        output = Output(model, sequence, segments, with_header=not index)
         if offline:
-            _decode_offline(model, sequence, writer)
+            _decode_offline(model, sequence, output)
         else:
-            decode_stream(decoder, sequence, writer)
+            decode_stream(decoder, sequence, output)
+
+
+def joins_words(model: "sh.HMM | ModelInfo") -> bool:
+    """Such a model needs --legal, or a revised decision would leave fragments of words."""
+    return model.labels is not None and len(model.last_states) > 0
 
 
 def impossible(sequence: "Sequence", batch: "Batch", row: int, frame: int) -> sh.Error:
@@ -78,27 +79,29 @@ def impossible(sequence: "Sequence", batch: "Batch", row: int, frame: int) -> sh
     )
 
 
-def decode_stream(decoder: "sh.Decoder", sequence: "Sequence", writer: "DecodedWriter") -> None:
+def decode_stream(decoder: "sh.Decoder", sequence: "Sequence", output: "Output") -> None:
     try:
         for batch in sequence.batches:
             try:
-                writer.add(decoder.push(batch.observations), batch.times)
+                output.add(decoder.push(batch.observations), batch.times)
             except sh.ImpossibleObservation as error:
                 row = error.frame - decoder.offset
-                writer.add(decoder.push(batch.observations[:row]), batch.times)
+                output.add(decoder.push(batch.observations[:row]), batch.times)
                 raise impossible(sequence, batch, row, error.frame) from None
     except sh.Error:
         # A pipe cannot be read again, so the rows that wait on the lag get their answer.
         with suppress(sh.Error):
-            writer.add(decoder.finish())
+            output.add(decoder.finish())
+        output.close()
         raise
     try:
-        writer.add(decoder.finish())
+        output.add(decoder.finish())
     except sh.ImpossibleObservation as error:
         raise sh.Error(f"{sequence.name}: {error}") from None
+    output.close()
 
 
-def _decode_offline(model: "sh.HMM", sequence: "Sequence", writer: "DecodedWriter") -> None:
+def _decode_offline(model: "sh.HMM", sequence: "Sequence", output: "Output") -> None:
     batch = sequence.whole()
     if batch is None:
         return
@@ -106,4 +109,5 @@ def _decode_offline(model: "sh.HMM", sequence: "Sequence", writer: "DecodedWrite
         path, _ = model.viterbi(batch.observations)
     except sh.ImpossibleObservation as error:
         raise impossible(sequence, batch, error.frame, error.frame) from None
-    writer.add_arrays(path, model.smooth(batch.observations), batch.times)
+    output.writer.add_arrays(path, model.smooth(batch.observations), batch.times)
+    output.close()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from typer import BadParameter
 
 from streamhmm.errors import Error
+from streamhmm.io.files import expand
 from streamhmm.io.text import notice
 
 if TYPE_CHECKING:
@@ -35,8 +36,8 @@ def split_files(
                 held_out.append(word)
     if not training:
         raise BadParameter("every file after --holdout is held out; put those to train on first")
-    identities = set(map(_identity, training))
-    for file in held_out:
+    identities = set(map(_identity, expand(training, quiet=True)))
+    for file in expand(held_out, quiet=True):
         if _identity(file) in identities:
             raise BadParameter(f"{file!r} is both held out and among the files to train on")
     return training, held_out
@@ -56,6 +57,7 @@ class Holdout:
     def __init__(self, files: Sequence[str], plan: "Plan", mapper: "Mapper") -> None:
         from streamhmm.io.loader import Loader, Source
 
+        files = expand(files)
         unlabelled = replace(plan, labels=None)
         self._loaders = [Loader(Source.of(file), unlabelled) for file in files]
         self._mapper = mapper
@@ -73,8 +75,12 @@ class Holdout:
 
 
 def _score(old: "HMM", new: "HMM", loader: "Loader") -> tuple[int, float, float]:
-    frames, _ = loader.read()
-    try:
-        return len(frames), old.log_likelihood(frames), new.log_likelihood(frames)
-    except Error as error:
-        raise Error(f"{loader.source.name}: {error}") from None
+    frames, before, after = 0, 0.0, 0.0
+    for recording in loader():
+        try:
+            before += old.log_likelihood(recording.observations)
+            after += new.log_likelihood(recording.observations)
+        except Error as error:
+            raise Error(f"{recording.name}: {error}") from None
+        frames += len(recording.observations)
+    return frames, before, after

@@ -14,8 +14,8 @@ from streamhmm.cli.cluster import connected
 from streamhmm.cli.holdout import Holdout
 from streamhmm.cli.report import Report
 from streamhmm.cli.terminal import say
-from streamhmm.io.lines import BadLine
-from streamhmm.io.loader import Loader, is_pipe
+from streamhmm.io.files import expand, is_pipe
+from streamhmm.io.loader import Loader
 from streamhmm.io.options import ReadOptions
 from streamhmm.io.sequences import Mapper, table_loaders
 
@@ -53,6 +53,7 @@ class Job:
     settings: dict[str, Any]  # further arguments of `fit`
     report: Report
     _best: "sh.HMM | None" = field(default=None, init=False)
+    _audio: "sh.AudioSettings | None" = field(default=None, init=False)
 
     def run(self) -> int:
         """Return the exit status."""
@@ -68,7 +69,7 @@ class Job:
             self.report.status = "kept"
             say(f"Kept the old model: {self.output} was not written.")
             return KEPT_STATUS
-        model.save(self.output)
+        self._save(model, self.output)
         self.report.status, self.report.model = "published", str(self.output)
         say(f"Wrote {self.output}.")
         return 0
@@ -87,6 +88,7 @@ class Job:
                 model=old,
                 mapper=mapper,
             )
+            self._audio = loaders[0].plan.audio
             holdout = Holdout(self.held_out, loaders[0].plan, mapper)
             with _naming_the_line(loaders, mapper):
                 result = sh.fit(
@@ -106,19 +108,22 @@ class Job:
             self.report.add_holdout(self.held_out, frames, before, after)
             return result.model if after >= before and after > -math.inf else None
 
+    def _save(self, model: "sh.HMM", path: Path) -> None:
+        (model.replace(audio=self._audio) if self._audio else model).save(path)
+
     def _keep_unfinished(self, model: "sh.HMM | None") -> None:
         if model is None:
             say("Interrupted before there was a model to keep.")
         else:
             path = self.output.with_name(self.output.name + UNFINISHED_SUFFIX)
-            model.save(path)
+            self._save(model, path)
             self.report.model = str(path)
             say(f"Interrupted. The best model so far is in {path}; continue from it with --init.")
         self.report.status = "interrupted"
 
     def _check_files(self) -> None:
         """Fail before training, and never replace data: `-o *.csv` is an easy slip."""
-        output, files = self.output, self.files + self.held_out
+        output, files = self.output, expand(self.files + self.held_out, quiet=True)
         if self.scheduler is not None and any(map(is_pipe, files)):
             raise sh.Error("with --scheduler the workers read the files, so none can be a pipe")
         if not output.parent.is_dir():
@@ -140,8 +145,8 @@ def _naming_the_line(loaders: list[Loader], mapper: Mapper) -> Iterator[None]:
         yield
     except sh.ImpossibleObservation as error:
         for loader in loaders:
-            name = loader.source.name
-            if str(error).startswith(prefix := f"{name}: "):
-                (line,) = mapper(partial(Loader.line_of, frame=error.frame), [loader])
-                raise BadLine(name, line, str(error).removeprefix(prefix)) from None
+            if not loader.plan.audio and str(error).startswith(loader.source.name):
+                locate = partial(Loader.locate, message=str(error), frame=error.frame)
+                for fault in filter(None, mapper(locate, [loader])):
+                    raise fault from None
         raise

@@ -14,6 +14,9 @@ Files = Annotated[
 ]
 Smooth = Annotated[bool, Option("--smooth", help="Let the posteriors see L rows ahead too.")]
 Eager = Annotated[bool, Option("--eager", help="Write a row early once its state is certain.")]
+Segments = Annotated[
+    bool, Option("--segments", help="Write a row for each run of one label: label, start, end.")
+]
 Legal = Annotated[bool, Option("--legal", help="Never write a step that the model forbids.")]
 
 # For each field of ReadOptions: its type, the name of its value, and its help.
@@ -27,9 +30,13 @@ _READING: dict[str, tuple[Any, str, str]] = {
     "decimal": (str, "CHAR", "The decimal mark: '.' or ','."),
     "header_line": (int, "N", "The line that names the columns; 0 if none does."),
     "encoding": (str, "NAME", "The text encoding, such as cp1252.  [default: utf-8]"),
-    "rate": (int, "HZ", "Samples a second of raw PCM."),
+    "rate": (int, "HZ", "Samples a second of raw PCM.  [default: the model's]"),
     "channels": (int, "N", "Channels of raw PCM.  [default: 1]"),
-    "sample_format": (str, "NAME", "Samples of raw PCM.  [default: s16le]"),
+    "sample_format": (
+        str,
+        "NAME",
+        "Of raw PCM: s16le, s16be, s32le, f32le or u8.  [default: s16le]",
+    ),
 }
 _LEAST = {"header_line": 0, "rate": 1, "channels": 1}
 

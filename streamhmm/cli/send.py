@@ -1,7 +1,6 @@
 """`streamhmm send`: feed a table to a server, and print what `decode` would."""
 
 import signal
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from streamhmm.cli.connection import Key, ServerKey, Servers, Timeout, addresses
-from streamhmm.cli.decode import DEFAULT_LAG, decode_stream
-from streamhmm.cli.options import Eager, Files, Legal, Smooth, reads_input
+from streamhmm.cli.decode import DEFAULT_LAG, decode_stream, joins_words
+from streamhmm.cli.options import Eager, Files, Legal, Segments, Smooth, reads_input
 from streamhmm.cli.terminal import say
 from streamhmm.errors import Error
 from streamhmm.io.options import ReadOptions
@@ -18,6 +17,7 @@ from streamhmm.service import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     from streamhmm.io.inputs import Sequence
+    from streamhmm.service.protocol import ModelInfo
 
 
 @reads_input
@@ -39,6 +39,7 @@ def send(
     smooth: Smooth = False,
     eager: Eager = False,
     legal: Legal = False,
+    segments: Segments = False,
     follow: Annotated[
         bool, Option("--follow", help="Move to each new version of the model.")
     ] = False,
@@ -49,14 +50,15 @@ def send(
     *,
     reading: ReadOptions,
 ) -> None:
-    """Stream a table through a server; write its states and posteriors to stdout as CSV.
+    """Stream files through a server; write their states and posteriors to stdout as CSV.
 
     \b
     Examples:
       streamhmm send today.csv > states.csv
+      streamhmm send call.wav --model words --segments
       tail -n +1 -f sensor.log | streamhmm send - --stream room-1 --model office
     """
-    from streamhmm.io.decoded import DecodedWriter
+    from streamhmm.cli.output import Output
     from streamhmm.io.files import expand, stem
     from streamhmm.io.inputs import Needs, read_sequences
     from streamhmm.io.kinds import Kind
@@ -65,9 +67,10 @@ def send(
 
     with Client(addresses(server), timeout, key=key, server_key=server_key) as client:
         # A stream opens last, so that a file that cannot be read leaves none behind.
-        info = client.describe(model, stream=name or stem(expand(files)[0]))
+        info = client.describe(model, stream=name or stem(expand(files, quiet=True)[0]))
         kinds: Any = [Kind(kind) if isinstance(kind, str) else kind for kind in info.kinds]
-        needs, states = Needs(kinds, info.features, info.states), info.states
+        needs = Needs(kinds, info.features, info.states, audio=info.audio)
+        legal, first = legal or joins_words(info), None
         for index, sequence in enumerate(read_sequences(files, needs, reading)):
             own_name = _stream_name(name, sequence)
             try:
@@ -79,27 +82,20 @@ def send(
                 raise Error(f"{error}{hint}") from None
             # An appended stream may be on an older version than the one described.
             found = stream.model
-            if (found.features, found.kinds) != (info.features, info.kinds) or (
-                index and found.states != states
-            ):
+            first = first or found
+            if _inputs(found) != _inputs(info) or found.states != first.states:
                 raise Error(
                     f"stream {own_name!r} is on version {found.version} of {info.name}, whose "
                     f"columns differ from those of version {info.version}; use another --stream"
                 )
             sender: Any = _Sender(stream)
             with sender.leaving_nothing_unsaved():
-                states, first = found.states, stream.offset
-                writer = DecodedWriter(
-                    sys.stdout.buffer,
-                    states,
-                    sequence.time_names,
-                    smooth,
-                    first,
-                    sequence.keys,
-                    not index,
-                )
-                own_rows: Any = _OwnRows(writer, first)
-                decode_stream(sender, sequence, own_rows)
+                output = Output(found, sequence, segments, not index, stream.offset)
+                decode_stream(sender, sequence, output)
+
+
+def _inputs(model: "ModelInfo") -> object:
+    return model.features, model.kinds, model.audio
 
 
 def _stream_name(given: str | None, sequence: "Sequence") -> str:
@@ -170,18 +166,3 @@ class _Sender:
         if not self._in_request:
             raise stop
         self._stop = stop
-
-
-class _OwnRows:
-    """Keeps from a writer the frames that an earlier producer of the stream left undecided."""
-
-    def __init__(self, writer: Any, first: int) -> None:
-        self._writer = writer
-        self._first = first
-
-    def add(self, update: Any, times: Any = ()) -> None:
-        path = update.path[max(0, self._first - update.path_offset) :]
-        posteriors = update.filtered
-        if update.smoothed is not None:
-            posteriors = update.smoothed[max(0, self._first - update.smoothed_offset) :]
-        self._writer.add_arrays(path, posteriors, times)

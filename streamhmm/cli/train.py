@@ -1,4 +1,4 @@
-"""`streamhmm train`: fit a model to tables."""
+"""`streamhmm train`: fit a model to tables, FASTA or audio."""
 
 import re
 import sys
@@ -11,6 +11,7 @@ from streamhmm.cli.holdout import split_files
 from streamhmm.cli.options import Files, reads_input
 from streamhmm.cli.report import Report
 from streamhmm.errors import Error
+from streamhmm.io.files import expand, format_of
 from streamhmm.io.options import ReadOptions
 
 FAMILIES = ("gaussian", "mixture", "student-t", "poisson", "categorical", "scores")
@@ -91,20 +92,22 @@ def train(
     *,
     reading: ReadOptions,
 ) -> None:
-    """Fit a model to tables. Give --states, --labels or --init.
+    """Fit a model to tables, FASTA or audio. Give --states, --labels or --init.
 
     \b
     Examples:
       streamhmm train monday.csv tuesday.csv --states 2-6 -o room.json
       streamhmm train office.csv --columns Light,CO2 --labels Occupancy -o office.json
       streamhmm train rolls.txt --emission categorical --states 2 -o dice.json
+      streamhmm train zero/ --states 8 --topology left-right --end -o zero.json
       streamhmm train may/*.csv --init room.json --holdout june/*.csv -o room.json
     """
     from streamhmm.cli.job import Job
 
     files, held_out = split_files(files, holdout or [], sys.argv)
     counts = [] if states is None else state_counts(states)
-    families = _names(emission or "gaussian")
+    letters = (reading.format or format_of(expand(files, quiet=True)[0])) == "fasta"
+    families = _names(emission or ("categorical" if letters else "gaussian"))
     settings: dict[str, Any] = {
         "components": components,
         "covariance": covariance,

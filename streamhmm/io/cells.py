@@ -21,6 +21,7 @@ from streamhmm.io.spelling import (
     MINUS_INFINITY,
     MISSING_MARKS,
     PLAIN_NUMBER,
+    ambiguity_codes,
     evident_decimal_mark,
     is_missing,
     is_number,
@@ -33,6 +34,11 @@ _IN_DOUBT = "leaves the decimal mark in doubt; settle it with --decimal '.' or -
 
 def _matches(cells: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+
+
+def _not_among(known: Symbols) -> str:
+    names = listed([str(symbol) for symbol in known])
+    return f"is not among the model's symbols ({names}); see --missing"
 
 
 def _swap_marks(cells: pa.Array) -> pa.Array:
@@ -53,6 +59,7 @@ class CellReader:
         if layout.typed:
             self._decimal = options.decimal or "."
         self._unit = layout.unit
+        self._letters = layout.letters
         # Semicolons come from countries where 1.234 can be a thousand and more.
         self._point_in_doubt = layout.separator == ";" and len(layout.sample) > 1
         self._sentinels = options.missing or ()
@@ -145,6 +152,8 @@ class CellReader:
 
     def symbols(self, rows: Rows, column: int, known: Symbols) -> NDArray[Any]:
         values: NDArray[Any]
+        if self._letters:
+            return self._known_letters(rows, column, known)
         if isinstance(known[0], str):
             values, allowed = self.words(rows, column), {None, *known}
             unknown = np.array([word not in allowed for word in values])
@@ -155,10 +164,14 @@ class CellReader:
             values = self.numbers(rows, column)
             unknown = ~np.isin(values, known) & ~np.isnan(values)
         if unknown.any():
-            names = listed([str(symbol) for symbol in known])
-            problem = f"is not among the model's symbols ({names}); see --missing"
-            self.refuse(rows, column, unknown, problem)
+            self.refuse(rows, column, unknown, _not_among(known))
         return values
+
+    def _known_letters(self, rows: Rows, column: int, known: Symbols) -> NDArray[np.object_]:
+        """Letters match in either case, and an ambiguity code that is no symbol is missing."""
+        meanings: dict[str | None, Any] = dict.fromkeys([None, *ambiguity_codes(map(str, known))])
+        meanings |= {str(symbol).upper(): symbol for symbol in sorted(known, reverse=True)}
+        return self.labels(rows, column, meanings, _not_among(known))
 
     def _untidy_numbers(self, rows: Rows, column: int, cells: pa.Array) -> pa.Array:
         marks = pa.array([*MISSING_MARKS, *map(str.lower, self._sentinels)])
@@ -191,7 +204,7 @@ class CellReader:
         if wrong.any():
             row = int(wrong.argmax())
             cell = quoted(self.text(rows, column)[row].as_py())
-            label = self._columns.label(column)
+            label = self._columns.label(column) if rows.places is None else str(rows.places[row])
             raise BadLine(
                 self._source, int(rows.lines[row]), f"{cell} {problem}", label, self._unit
             )

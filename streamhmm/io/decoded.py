@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import orjson
@@ -13,9 +13,6 @@ from numpy.typing import NDArray
 
 from streamhmm.io.spelling import PLAIN_NUMBER
 from streamhmm.io.text import printable
-
-if TYPE_CHECKING:
-    from streamhmm.decoder import Update
 
 _CELLS_PER_WRITE = 1 << 17
 _SIGNED_NUMBER = re.compile(PLAIN_NUMBER.replace(r"\.", "[.,]"))
@@ -30,18 +27,18 @@ def as_cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if set(text) & set(',;"') else text
 
 
-def write_row(output: BinaryIO, cells: Sequence[str]) -> None:
-    output.write((",".join(map(as_cell, cells)) + "\n").encode())
+def write_rows(output: BinaryIO, rows: Sequence[Sequence[str]]) -> None:
+    output.write("".join(",".join(map(as_cell, cells)) + "\n" for cells in rows).encode())
     output.flush()
 
 
-def _as_column(texts: Sequence[str]) -> pa.Array:
+def as_column(texts: Sequence[str]) -> pa.Array:
     return _split("\n".join(map(as_cell, texts)).encode(), "\n")
 
 
 def _as_cells(texts: pa.Array) -> pa.Array:
     if pc.any(pc.match_substring_regex(texts, r'^[ =+@-]|[,;"]|[^ -~]')).as_py():
-        return _as_column(texts.to_pylist())
+        return as_column(texts.to_pylist())
     return texts
 
 
@@ -63,7 +60,7 @@ def _number_rows(values: NDArray[Any]) -> pa.Array:
 _COMMA, _NEWLINE, _NOTHING = _split(b", \n ", " ")
 
 
-class _Queue:
+class RowQueue:
     """Rows that arrive in arrays of one length and leave in arrays of another."""
 
     def __init__(self) -> None:
@@ -91,26 +88,20 @@ class DecodedWriter:
         output: BinaryIO,
         state_names: Sequence[str],
         time_names: Sequence[str] = (),
-        smoothed: bool = False,
         first_frame: int = 0,
         keys: Mapping[str, str] | None = None,
         with_header: bool = True,
     ) -> None:
         self._output = output
-        self._smoothed = smoothed
         self._frame = first_frame
-        self._state_cells = _as_column(state_names)
+        self._state_cells = as_column(state_names)
         self._rows_per_write = max(1, _CELLS_PER_WRITE // len(state_names))
-        self._queues = [_Queue() for _ in range(2 + len(time_names))]
+        self._queues = [RowQueue() for _ in range(2 + len(time_names))]
         keys = keys or {}
-        self._key_cells = list(_as_column(list(keys.values()))) if keys else []
+        self._key_cells = list(as_column(list(keys.values()))) if keys else []
         if with_header:
             posteriors = (f"p_{name}" for name in state_names)
-            write_row(output, ["frame", "state", *posteriors, *time_names, *keys])
-
-    def add(self, update: "Update", times: Sequence[pa.Array] = ()) -> None:
-        """Take a decoder's update, and the time columns of the chunk that caused it."""
-        self.add_arrays(update.path, update.smoothed if self._smoothed else update.filtered, times)
+            write_rows(output, [["frame", "state", *posteriors, *time_names, *keys]])
 
     def add_arrays(
         self, path: NDArray[Any], posteriors: NDArray[Any] | None, times: Sequence[pa.Array] = ()

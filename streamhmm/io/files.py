@@ -21,7 +21,6 @@ _SUFFIXES = {
     "parquet": ".parquet .pq",
     "npy": ".npy",
     "fasta": ".fa .fasta .fna .faa .fas",
-    "audio": ".wav .flac .ogg .opus .mp3 .aif .aiff",
     "pcm": ".pcm .raw",
 }
 _FORMAT_OF = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
@@ -46,7 +45,12 @@ def stem(name: str) -> str:
 
 def format_of(name: str) -> str | None:
     """None if the name does not say."""
-    return _FORMAT_OF.get(_unzipped(name).suffix.lower())
+    suffix = _unzipped(name).suffix.lower()
+    if suffix in _FORMAT_OF:
+        return _FORMAT_OF[suffix]
+    from streamhmm.io.audio import AUDIO_SUFFIXES
+
+    return "audio" if suffix in AUDIO_SUFFIXES else None
 
 
 def expand(files: Sequence[str | Path], quiet: bool = False) -> list[str]:

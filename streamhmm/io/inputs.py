@@ -9,24 +9,29 @@ for sequence in read_sequences(files, Needs.of(model), options):
 from collections import abc
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from streamhmm.errors import Error
 from streamhmm.io.columns import name_key
+from streamhmm.io.decoded import as_column
 from streamhmm.io.files import STANDARD_INPUT, expand, open_bytes
 from streamhmm.io.formats import open_table
 from streamhmm.io.kinds import ColumnKind, is_symbolic, kinds_of
 from streamhmm.io.lines import BadLine
 from streamhmm.io.options import ReadOptions
 from streamhmm.io.sentinels import lowest_means
+from streamhmm.io.sound import sound_blocks, sound_format
 from streamhmm.io.tables import Batch
-from streamhmm.io.text import listed
+from streamhmm.io.text import listed, sequence_name
 
 if TYPE_CHECKING:
+    from streamhmm import AudioSettings
     from streamhmm.model import HMM
 
 
@@ -38,6 +43,7 @@ class Needs:
     features: abc.Sequence[str] | None = None
     states: abc.Sequence[str] = ()
     lowest_means: abc.Sequence[float] | None = None
+    audio: "AudioSettings | None" = None
 
     @classmethod
     def of(cls, model: "HMM") -> Self:
@@ -47,6 +53,7 @@ class Needs:
             model.features,
             model.state_names,
             lowest_means(emission, size),
+            model.audio,
         )
 
 
@@ -61,10 +68,11 @@ class Sequence:
     key_name: str | None = None  # the column that splits the file
     key: str | None = None
     one_of_many_files: bool = False
+    is_audio: bool = False
 
     @property
     def name(self) -> str:
-        return self.source if self.key is None else f"{self.source}, {self.key_name} {self.key}"
+        return sequence_name(self.source, self.key_name, self.key)
 
     @property
     def keys(self) -> dict[str, str]:
@@ -109,6 +117,14 @@ def read_sequences(
 
 def _read_file(name: str, needs: Needs, options: ReadOptions) -> Iterator[Sequence]:
     source = STANDARD_INPUT if name == "-" else name
+    if sound_format(name, options, needs.audio is not None):
+        if needs.audio is None:
+            raise Error(f"{source} is audio, but the model was not trained on audio")
+        batches = _timed(sound_blocks(name, needs.audio, options), needs.audio)
+        if name != "-":  # a file that is not audio fails before any output
+            batches = chain(list(islice(batches, 1)), batches)
+        yield Sequence(source, ["time"], batches, "frame", is_audio=True)
+        return
     with open_bytes(name) as stream:
         table = open_table(stream, source, options, all(map(is_symbolic, needs.kinds)))
         convert = table.converter(needs.kinds, needs.features, needs.states, needs.lowest_means)
@@ -116,9 +132,21 @@ def _read_file(name: str, needs: Needs, options: ReadOptions) -> Iterator[Sequen
             yield Sequence(source, table.time_names, convert(rows), table.unit, table.key_name, key)
 
 
+def _timed(blocks: Iterator[NDArray[Any]], settings: "AudioSettings") -> Iterator[Batch]:
+    done = 0
+    for block in blocks:
+        frames = np.arange(done, done + len(block))
+        done += len(block)
+        yield Batch(
+            block, [as_column([repr(settings.seconds(f)) for f in frames.tolist()])], frames
+        )
+
+
 def _like(first: Sequence, sequence: Sequence) -> Sequence:
     """Put a later file's time columns in the order of the first file's."""
     wanted, own = ([name_key(name) for name in s.time_names] for s in (first, sequence))
+    if first.is_audio != sequence.is_audio:
+        raise Error(f"of {first.source} and {sequence.source} only one is audio; read them apart")
     if len(wanted) != len(own) or (first.key is None) != (sequence.key is None):
         ours, theirs = (
             listed([*s.time_names, *filter(None, [s.key_name])]) or "none"

@@ -25,6 +25,8 @@ class Layout:
     skipped_lines: list[int]  # titles and units
     unit: str = "line"  # what positions in the file count
     typed: bool = False  # the format spells numbers in one way only
+    key: str | None = None  # names the last column, if the format itself has sequences
+    letters: bool = False  # of DNA or protein
 
 
 @dataclass

@@ -1,25 +1,29 @@
-"""One table as one sequence. A loader is small and picklable, and reads where it is called."""
+"""One file as sequences. A loader is small and picklable, and reads where it is called."""
 
-import io
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamhmm.errors import Error
-from streamhmm.io.delimited import read_delimited
+from streamhmm.io.columns import Role
+from streamhmm.io.files import STANDARD_INPUT, is_pipe, open_bytes
+from streamhmm.io.formats import open_table
 from streamhmm.io.kinds import ColumnKind, Kind, is_symbolic
+from streamhmm.io.lines import BadLine
 from streamhmm.io.options import ReadOptions
 from streamhmm.io.rows import Rows
+from streamhmm.io.sound import sound_blocks
 from streamhmm.io.tables import Table
-from streamhmm.io.text import listed
+from streamhmm.io.text import listed, printable, sequence_name
 
 if TYPE_CHECKING:
+    from streamhmm import AudioSettings
     from streamhmm.training import Recording
 
 
@@ -31,17 +35,9 @@ class Source:
     @classmethod
     def of(cls, file: str | Path) -> Self:
         if str(file) == "-":
-            return cls("standard input", sys.stdin.buffer.read())
+            return cls(STANDARD_INPUT, sys.stdin.buffer.read())
         path = Path(file).absolute()
         return cls(str(file), path.read_bytes() if is_pipe(file) else path)
-
-    def open(self) -> io.BufferedIOBase:
-        content = self.content
-        return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
-
-
-def is_pipe(file: str | Path) -> bool:
-    return str(file) == "-" or Path(file).is_fifo() or Path(file).is_char_device()
 
 
 @dataclass(frozen=True)
@@ -56,6 +52,7 @@ class Plan:
     features: tuple[str, ...] | None = None
     label_meanings: Mapping[str | None, int | str | None] = field(default_factory=dict)
     label_problem: str = "was not there when the file was first read"
+    audio: "AudioSettings | None" = None  # set if the files are audio
 
 
 @dataclass
@@ -64,6 +61,7 @@ class Survey:
 
     features: tuple[str, ...] | None = None
     frames: int = 0
+    letters: bool = False  # of DNA or protein
     lowest: list[float] = field(default_factory=list)  # by feature; NaN if it has no values
     words: list[set[str]] = field(default_factory=list)  # by feature, for those of Kind.WORD
     labels: set[str] = field(default_factory=set)
@@ -75,42 +73,51 @@ class Loader:
     source: Source
     plan: Plan
 
-    def __call__(self) -> "Recording":
+    def __call__(self) -> list["Recording"]:
+        """The file's sequences, with None for an unknown label."""
         from streamhmm.training import Recording
 
-        observations, labels = self.read()
-        return Recording(observations, labels, self.source.name, self.plan.features)
-
-    def read(self) -> tuple[NDArray[Any], NDArray[Any] | None]:
-        """The observations, and the labels with None for unknown."""
-        plan, frames, labels = self.plan, [], []
+        plan, recordings = self.plan, []
+        if plan.audio:
+            blocks = list(
+                sound_blocks(self.source.name, plan.audio, plan.options, self.source.content)
+            )
+            if not blocks:
+                raise Error(f"{self.source.name} is too short to hold one frame of audio")
+            return [Recording(np.concatenate(blocks), None, self.source.name, plan.features)]
         with self._open(notify=lambda _: None) as (table, chosen, label):
-            for rows in _rows(table):
-                frames.append(table.observations(rows, chosen, plan.kinds))
-                if label is not None:
-                    meanings, problem = plan.label_meanings, plan.label_problem
-                    labels.append(table.cells.labels(rows, label, meanings, problem))
-        return np.concatenate(frames), np.concatenate(labels) if labels else None
+            for name, parts in _sequences(table):
+                frames, labels = [], []
+                for rows in parts:
+                    frames.append(table.observations(rows, chosen, plan.kinds))
+                    if label is not None:
+                        meanings, problem = plan.label_meanings, plan.label_problem
+                        labels.append(table.cells.labels(rows, label, meanings, problem))
+                known = np.concatenate(labels) if labels else None
+                recordings.append(Recording(np.concatenate(frames), known, name, plan.features))
+        return recordings
 
-    def line_of(self, frame: int) -> int:
-        """Where a frame stands in the file; the last row's line for a frame past the end."""
+    def locate(self, message: str, frame: int) -> BadLine | None:
+        """A message that starts with a sequence's name, as a fault at the line of its frame."""
         with self._open(notify=lambda _: None) as (table, _, _):
-            for rows in _rows(table):
-                if frame < len(rows.lines):
-                    break
-                frame -= len(rows.lines)
-            else:
-                frame = -1
-        return int(rows.lines[frame])
+            for name, parts in _sequences(table):
+                if message.startswith(prefix := f"{name}: "):
+                    lines = np.concatenate([rows.lines for rows in parts])
+                    line, problem = int(lines.take(frame, mode="clip")), message[len(prefix) :]
+                    return BadLine(table.source, line, problem, unit=table.unit)
+        return None
 
     def survey(self) -> Survey:
         """Check every cell, in bounded memory."""
+        if self.plan.audio:
+            return Survey(self.plan.features, sum(len(r.observations) for r in self()), lowest=[0])
         found = Survey()
         with self._open(found.notices.append) as (table, chosen, label):
             kinds = self.plan.kinds * (len(chosen) // len(self.plan.kinds))
             found.lowest = [np.nan] * len(chosen)
             found.words = [set() for _ in chosen]
-            for rows in _rows(table):
+            found.letters = table.letters
+            for rows in (rows for _, parts in _sequences(table) for rows in parts):
                 table.cells.check_for_totals(rows)
                 found.frames += len(rows.lines)
                 for index, (column, kind) in enumerate(zip(chosen, kinds, strict=True)):
@@ -131,8 +138,8 @@ class Loader:
     def _open(self, notify: Callable[[str], None]) -> Iterator[tuple[Table, list[int], int | None]]:
         plan = self.plan
         symbolic = [is_symbolic(kind) for kind in plan.kinds]
-        with self.source.open() as stream:
-            table = read_delimited(stream, self.source.name, plan.options, all(symbolic), notify)
+        with open_bytes(self.source.name, self.source.content) as stream:
+            table = open_table(stream, self.source.name, plan.options, all(symbolic), notify)
             label = None if plan.labels is None else table.columns.pick(plan.labels)
             if plan.width:
                 chosen = table.columns.for_model(
@@ -140,16 +147,18 @@ class Loader:
                 )
             else:
                 chosen = _choose_features(table, plan, label, notify)
+            table.check_features(chosen)
             if label in chosen:
                 raise Error(f"{table.source}: the --labels column cannot be a feature too")
             yield table, chosen, label
 
 
-def _rows(table: Table) -> Iterator[Rows]:
-    rows = None
-    for rows in table.rows():
-        yield rows
-    if rows is None:
+def _sequences(table: Table) -> Iterator[tuple[str, Iterator[Rows]]]:
+    first = None
+    for key, parts in table.sequences():
+        if first := next(parts, None):
+            yield printable(sequence_name(table.source, table.key_name, key)), chain([first], parts)
+    if first is None:
         raise Error(f"{table.source} has no rows of data")
 
 
@@ -164,7 +173,7 @@ def _choose_features(
         left_out = ", ".join(
             f"{columns.label(index)} ({role})"
             for index, role in enumerate(columns.roles)
-            if index != label and index not in chosen
+            if index != label and index not in chosen and role != Role.SEQUENCE
         )
         if not chosen:
             raise Error(

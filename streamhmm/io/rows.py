@@ -19,9 +19,11 @@ _INSIDE_QUOTES = r'(?:[^"]|"")*+'
 class Rows(NamedTuple):
     cells: pa.RecordBatch
     lines: NDArray[np.int64]
+    places: NDArray[np.int64] | None = None  # where on its line, if a line holds many rows
 
     def part(self, start: int, stop: int) -> "Rows":
-        return Rows(self.cells[start:stop], self.lines[start:stop])
+        places = None if self.places is None else self.places[start:stop]
+        return Rows(self.cells[start:stop], self.lines[start:stop], places)
 
 
 class RowParser:

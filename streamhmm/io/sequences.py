@@ -4,20 +4,24 @@ Which columns count, and whether words are numbers, depends on all the files tog
 first surveyed where it lies, and the surveys settle one plan by which `fit` then loads them.
 """
 
+import io
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamhmm.errors import Error
+from streamhmm.io.files import expand
 from streamhmm.io.kinds import ColumnKind, Kind, Symbols, kind_of_family, kinds_of
 from streamhmm.io.loader import Loader, Plan, Source, Survey
 from streamhmm.io.options import ReadOptions
 from streamhmm.io.sentinels import COMMON_SENTINELS
-from streamhmm.io.spelling import is_missing
+from streamhmm.io.sound import sound_format
+from streamhmm.io.spelling import ambiguity_codes, is_missing
 from streamhmm.io.text import listed, notice, quoted
 
 if TYPE_CHECKING:
@@ -42,7 +46,10 @@ def table_loaders(
     mapper: Mapper = map,
 ) -> list[Loader]:
     """One loader a file. The model, or else the first file, sets the features."""
-    sources = [Source.of(path) for path in paths]
+    sources = [Source.of(path) for path in expand(paths)]
+    hears = model is not None and model.audio is not None
+    if any(sound_format(source.name, options, hears) for source in sources):
+        return _audio_loaders(sources, options, labels, model, mapper)
     plan = Plan(options, tuple(map(kind_of_family, families)), columns, labels)
     if model:
         kinds = tuple(kinds_of(model.emission, model.n_states))
@@ -70,6 +77,42 @@ def table_loaders(
     return [Loader(source, plan) for source in sources]
 
 
+def _audio_loaders(
+    sources: list[Source],
+    options: ReadOptions,
+    labels: str | None,
+    model: "HMM | None",
+    mapper: Mapper,
+) -> list[Loader]:
+    from streamhmm import AudioSettings
+
+    for source in sources:
+        if not sound_format(source.name, options, model_hears=True):
+            raise Error(f"{source.name} is not audio, as the other files are; see --format")
+    if labels is not None:
+        raise Error("audio has no --labels column; train a model for each word, and join them")
+    if model and not model.audio:
+        raise Error(f"{sources[0].name} is audio, but the --init model was not trained on audio")
+    # The lowest rate, since no file holds anything above half of its own.
+    settings = (model and model.audio) or AudioSettings(
+        min(mapper(partial(_rate, options), sources))
+    )
+    kinds = (Kind.NUMBER,) * settings.n_features
+    plan = Plan(options, kinds, width=len(kinds), features=tuple(settings.features), audio=settings)
+    return [Loader(source, plan) for source in sources]
+
+
+def _rate(options: ReadOptions, source: Source) -> int:
+    from streamhmm.io.audio import sample_rate
+
+    if sound_format(source.name, options, model_hears=True) == "audio":
+        content: Any = source.content
+        return sample_rate(io.BytesIO(content) if isinstance(content, bytes) else content)
+    if options.rate is None:
+        raise Error(f"{source.name} is raw PCM, so give its --rate")
+    return options.rate
+
+
 def _survey(sources: Sequence[Source], plan: Plan, mapper: Mapper) -> list[Survey]:
     return list(mapper(Loader.survey, [Loader(source, plan) for source in sources]))
 
@@ -91,7 +134,13 @@ def _symbols(words: set[str]) -> Symbols:
 def _settled_kinds(plan: Plan, surveys: list[Survey]) -> Iterable[ColumnKind]:
     for index, kind in enumerate(plan.kinds):
         if kind is Kind.WORD:
-            yield _symbols(set().union(*(survey.words[index] for survey in surveys)))
+            words = set().union(*(survey.words[index] for survey in surveys))
+            if all(survey.letters for survey in surveys):
+                if unsure := words & ambiguity_codes(words):
+                    notice(f"reading the ambiguity codes {listed(sorted(unsure))} as missing")
+                if not (words := words - unsure):
+                    raise Error("the records hold nothing but ambiguity codes")
+            yield _symbols(words)
         else:
             yield kind
 
@@ -131,7 +180,8 @@ def _check_values(plan: Plan, surveys: list[Survey], may_drop: bool, where: str)
     lowest = np.fmin.reduce([survey.lowest for survey in surveys])
     names = plan.features or [f"feature {i + 1}" for i in range(len(lowest))]
     for sentinel in COMMON_SENTINELS:
-        if suspects := [names[index] for index in np.flatnonzero(lowest == sentinel)]:
+        suspects = [names[index] for index in np.flatnonzero(lowest == sentinel)]
+        if suspects and sentinel not in (plan.options.literal or ()):
             notice(
                 f"{sentinel} is the lowest value of {listed(suspects, 3)}; if it stands for no "
                 f"value, train and decode with --missing {sentinel}"

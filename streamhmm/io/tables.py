@@ -45,8 +45,14 @@ class Table:
             self.columns.named and options.header_line is None and not layout.typed
         )
         self.cells = CellReader(source, layout, self.columns, options)
-        self._key = None if options.sequence is None else self.columns.pick(options.sequence)
+        splitter = None if layout.key else options.sequence
+        self._key = None if splitter is None else self.columns.pick(splitter)
         self.key_name = None if self._key is None else self.columns.names[self._key]
+        self.letters = layout.letters
+        if layout.key:
+            if options.sequence is not None:
+                raise Error(f"{source} is already split by {layout.key}; leave out --sequence")
+            self._key, self.key_name = len(layout.sample) - 1, layout.key
         if self._key is not None:
             self.columns.roles[self._key] = Role.SEQUENCE
         self._times = self.columns.with_role(Role.TIME)
@@ -56,6 +62,10 @@ class Table:
         for rows in self._rows:
             for start in range(0, len(rows.lines), MAX_BATCH_ROWS):
                 yield rows.part(start, start + MAX_BATCH_ROWS)
+
+    def check_features(self, chosen: Sequence[int]) -> None:
+        if self._key in chosen:
+            raise Error(f"{self.source}: the --sequence column cannot be a feature too")
 
     def check_header(self, column: int, symbols: Container[Any]) -> None:
         """Among words, only the symbols themselves can show that the first row is data."""
@@ -110,6 +120,7 @@ class Table:
             features = features or states
         symbolic = any(map(is_symbolic, kinds))
         chosen = self.columns.for_model(len(kinds), features, symbolic, self._options.columns)
+        self.check_features(chosen)
         for column, kind in zip(chosen, kinds, strict=True):
             if not isinstance(kind, Kind):
                 self.check_header(column, kind)

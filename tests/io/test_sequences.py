@@ -18,7 +18,7 @@ SYMBOLS = {"families": ["categorical"]}
 
 def read_sequences(paths, options, **settings):
     loaders = pickle.loads(pickle.dumps(table_loaders(paths, options, **settings)))
-    recordings = [loader() for loader in loaders]
+    recordings = [recording for loader in loaders for recording in loader()]
     return SimpleNamespace(
         data=[recording.observations for recording in recordings],
         labels=[recording.labels for recording in recordings],
@@ -107,7 +107,7 @@ def test_a_loader_holds_no_data_and_works_from_any_folder(tmp_path, monkeypatch)
     (loader,) = table_loaders(["a.csv"], ReadOptions())
     monkeypatch.chdir(tmp_path.parent)
     assert len(pickle.dumps(loader)) < 2000
-    assert (loader().name, loader().observations.sum()) == ("a.csv", 20000)
+    assert (loader()[0].name, loader()[0].observations.sum()) == ("a.csv", 20000)
 
 
 def test_words_are_not_retyped(read):
