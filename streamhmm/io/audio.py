@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BufferedIOBase
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -74,7 +75,7 @@ def _opened(source: Source) -> Iterator[BufferedIOBase]:
         elif str(source) == "-":
             yield cast(BufferedIOBase, sys.stdin.buffer)
         else:
-            with open(source, "rb") as file:
+            with Path(source).open("rb") as file:
                 yield file
     except Error as error:
         raise Error(f"{name}: {error}") from None

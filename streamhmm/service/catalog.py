@@ -27,9 +27,9 @@ class Offer(NamedTuple):
     def of(cls, name: str, model: HMM) -> "Offer":
         kinds: Any = tuple(kinds_of(model.emission, model.n_states))
         version = model.fingerprint[:VERSION_DIGITS]
-        columns = model.n_features, model.features, kinds
+        basics = name, version, model.state_names, model.n_features, model.features, kinds
         speech = model.audio, model.labels, model.first_states, model.last_states
-        return cls(model, ModelInfo(name, version, model.state_names, *columns, *speech))
+        return cls(model, ModelInfo(*basics, *speech))
 
 
 class Catalog:
