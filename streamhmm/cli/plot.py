@@ -67,6 +67,7 @@ def plot(
     if not read:
         raise sh.Error(f"there are no frames to draw in {', '.join(files)}")
     first, known = read[0][0], model.features or ()
+    name = Path(first.source).name + first.name.removeprefix(first.source)  # without the folders
     try:
         figure = plotting.plot(
             model,
@@ -77,7 +78,7 @@ def plot(
             frames=slice(*(None if bound is None else int(bound) for bound in bounds.groups())),
             times=_times([batch.times for _, batch in read]),
             time_name=" ".join(first.time_names),
-            title=first.name + f" and {len(read) - 1:,} more" * (len(read) > 1),
+            title=name + f" and {len(read) - 1:,} more" * (len(read) > 1),
         )
     except plotting.ImpossibleSequence as error:
         (sequence, batch), frame = read[error.sequence], error.frame

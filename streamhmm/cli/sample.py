@@ -46,7 +46,8 @@ def sample(
     def speller(kind: Any) -> Callable[[Any], str]:
         if isinstance(kind, Kind):
             return "{:.0f}".format if kind is Kind.COUNT else repr
-        return {symbol: as_cell(str(symbol)) for symbol in kind}.__getitem__
+        # A lone sign, as for a strand or a gap in DNA, is no formula, and must be read back.
+        return {s: s if s in ("+", "-") else as_cell(str(s)) for s in kind}.__getitem__
 
     model = sh.load(model_file)
     header = list(model.features or (f"x{n}" for n in range(1, model.n_features + 1)))

@@ -115,7 +115,9 @@ def _show_live(subscriber: Subscriber, events: Iterator[Event], streams: list[st
             with suppress(ServiceError):  # not open yet
                 board.resume(subscriber.current(stream))
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # restore the cursor
-    with Live(board, auto_refresh=False, vertical_overflow="crop") as live:
+    live = Live(board, auto_refresh=False, vertical_overflow="crop")
+    try:  # `with` would leave the cursor hidden after a Ctrl-C during the first picture
+        live.start()
         due = 0.0
         for event in events:
             if isinstance(event, str | MissedFrames):
@@ -127,6 +129,8 @@ def _show_live(subscriber: Subscriber, events: Iterator[Event], streams: list[st
             if time.monotonic() >= due:
                 live.refresh()
                 due = time.monotonic() + REDRAW_SECONDS
+    finally:
+        live.stop()
 
 
 class _StateNames:

@@ -84,3 +84,11 @@ def test_many_states_and_features_with_missing_and_ruled_out_values():
     x[:, 0], x[3] = -np.inf, np.nan
     picture = as_svg(plot(model, x))
     assert all(text in picture for text in ("first 6 of 300 features", "no values", ">299<"))
+
+
+def test_states_with_one_label_share_a_colour_and_a_posterior():
+    emission = sh.Poisson(np.arange(1, 31)[:, None])
+    model = sh.HMM(np.full(30, 1 / 30), np.eye(30), emission, labels=["low"] * 10 + ["high"] * 20)
+    trace = Trace(model, [np.array([[9], [12]])], range(2), 0, False)
+    assert trace.groups.names == ["low", "high"]
+    np.testing.assert_allclose(trace.posteriors[:, 0], model.filter([9, 12])[:, :10].sum(axis=1))

@@ -11,6 +11,7 @@ from streamhmm import blocks
 EMISSIONS = {
     "gaussian": sh.Gaussian([[0, 1e9], [3, 1e-9]], np.ones((2, 2))),
     "numbered symbols": sh.Categorical([[0.8, 0.2], [0.1, 0.9]], [-1, 5]),
+    "strands": sh.Categorical([[0.8, 0.2], [0.1, 0.9]], ["+", "-"]),
     "words": sh.Categorical([[0.7, 0.2, 0.1], [0.1, 0.2, 0.7]], ["a,b", 'say "x"', "NA"]),
     "product": sh.Product([sh.Poisson([[1], [9]]), sh.Categorical(np.eye(2), ["dry", "wet"])]),
 }

@@ -134,8 +134,8 @@ def test_watch_is_a_live_view_on_a_terminal(server, client, monkeypatch):
     stream.push([[-1, 3]] * 5)
     with on_a_terminal(monkeypatch, "watch", "shown", "--server", server.address) as (watch, shows):
         shows(rb"shown +5 +hot .* hot 100%")  # from before it began
-        stream.push([[3, 0]] * 7)
-        shows(rb"shown +12 +busy +7 .* busy 100%")
+        busy = stream.push([[3, 0]] * 7).filtered[-1, 1]
+        shows(f"shown +12 +busy +7 .* busy {busy:.0%}".encode())
         stream.finish()
         shows(rb"shown +12 +busy .* finished")
         assert watch.wait(10) == 0
