@@ -96,6 +96,12 @@ def best_times(contenders: Sequence[Contender], rounds: int) -> list[float]:
     return best
 
 
+def best_time(call: Callable[[], Any], units: int, rounds: int = 3) -> float:
+    """The best ns a unit of one call, once warmed up."""
+    call()
+    return best_times([Contender("", call, units, dict)], rounds)[0]
+
+
 def _take_turn(contender: Contender) -> list[float]:
     cores.pin(contender.cores)
     seconds: list[float] = []

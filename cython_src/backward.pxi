@@ -31,16 +31,42 @@ cdef inline void pad_rows(
             store(out + t * padded + j, load_within(rows + t * n + j, (count - t) * n - j))
 
 
+cdef inline void small_reciprocals(
+    const Chain* chain, const double* filtered, double* out, int height, bint in_registers
+) noexcept nogil:
+    """One over the prediction that follows from `filtered`."""
+    cdef int v
+    small_row_times_matrix(filtered, chain.into, height, out, in_registers)
+    for v in range(round_up(height, LANES) // LANES):
+        store(out + v * LANES, reciprocal(load(out + v * LANES)))
+
+
+cdef inline void small_step_matrix(
+    const Chain* chain, const double* filtered, const double* reciprocals, double* out, int height
+) noexcept nogil:
+    """The panels of P(earlier state | later state)."""
+    cdef int v, j, place
+    cdef vec joint
+    for v in range(round_up(height, LANES) // LANES):
+        for j in range(height):
+            place = (v * height + j) * LANES
+            joint = load(chain.out_of + place) * load(filtered + v * LANES)
+            store(out + place, joint * spread(reciprocals, j, True))
+
+
 cdef inline void small_steps_back(
-    const Chain* chain, const double* rows, Py_ssize_t count, double* spare, double* smoothed,
+    const Chain* shared, const double* rows, Py_ssize_t count, double* spare, double* smoothed,
     double* counts, int height,
 ) noexcept nogil:
     """`scaled_steps_back` in one loop, whose products fill the time that the recursion waits."""
     cdef double current[SMALL]
     cdef double ratio[SMALL]
     cdef vec sums[8 * 8]
-    cdef const double* into = chain.into
-    cdef const double* out_of = chain.out_of
+    cdef double reciprocals[SMALL]
+    cdef double earlier[SMALL]
+    cdef double step[2 * SMALL]
+    cdef vec value
+    cdef Chain chain = shared[0]
     cdef const double* filtered
     cdef Py_ssize_t t, padded = round_up(height, LANES)
     cdef int i, v, vectors = padded // LANES
@@ -52,14 +78,18 @@ cdef inline void small_steps_back(
     copy(current, smoothed + count * padded, padded)
     for t in range(count - 1, -1, -1):
         filtered = rows + t * padded
-        small_row_times_matrix(filtered, into, height, ratio, False)
+        small_reciprocals(&chain, filtered, reciprocals, height, False)
         for v in range(vectors):
-            store(
-                &ratio[v * LANES], load(&current[v * LANES]) * reciprocal(load(&ratio[v * LANES]))
-            )
-        small_row_times_matrix(ratio, out_of, height, current, True)
+            store(&ratio[v * LANES], load(&current[v * LANES]) * load(&reciprocals[v * LANES]))
+        if height == 2:
+            # Building the whole step takes two multiplications off the recursion.
+            small_step_matrix(&chain, filtered, reciprocals, step, 2)
+            small_row_times_matrix(current, step, 2, earlier, True)
+        else:
+            small_row_times_matrix(ratio, chain.out_of, height, earlier, True)
         for v in range(vectors):
-            store(&current[v * LANES], load(&current[v * LANES]) * load(filtered + v * LANES))
+            value = load(&earlier[v * LANES])
+            store(&current[v * LANES], value if height == 2 else value * load(filtered + v * LANES))
             for i in range(height):
                 sums[v * height + i] = multiply_add(
                     splat(filtered[i]), load(&ratio[v * LANES]), sums[v * height + i]

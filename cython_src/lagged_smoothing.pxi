@@ -24,23 +24,14 @@ cdef inline Py_ssize_t slot_size(const Chain* chain) noexcept nogil:
 cdef inline void small_step_many_back(
     const Chain* chain, const double* row, double* posteriors, Py_ssize_t count, int height
 ) noexcept nogil:
-    """Build the step's matrix of P(earlier state | later state) once, in registers."""
+    """Build the step's matrix once, in registers."""
     cdef double filtered[SMALL]
     cdef double result[SMALL]
     cdef double step[SMALL * SMALL]
     cdef Py_ssize_t r, padded = round_up(height, LANES)
-    cdef int j, v, place
     pad_rows(row, 1, chain.n, padded, filtered)
-    small_row_times_matrix(filtered, chain.into, height, result, True)
-    for v in range(padded // LANES):
-        store(&result[v * LANES], reciprocal(load(&result[v * LANES])))
-    for v in range(padded // LANES):
-        for j in range(height):
-            place = (v * height + j) * LANES
-            store(
-                &step[place],
-                load(chain.out_of + place) * spread(result, j, True) * load(&filtered[v * LANES]),
-            )
+    small_reciprocals(chain, filtered, result, height, True)
+    small_step_matrix(chain, filtered, result, step, height)
     for r in range(count):
         small_row_times_matrix(posteriors + r * padded, step, height, result, False)
         copy(posteriors + r * padded, result, padded)

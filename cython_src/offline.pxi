@@ -90,7 +90,11 @@ cdef class Sequence:
         if labels is not None:
             clamps = checked_states(labels, frames, chain.n)
         cdef cnp.ndarray path = empty(frames, cnp.NPY_INT64)
-        cdef cnp.ndarray pointers = empty(frames * chain.n + chain.padded, cnp.NPY_INT32)
+        # A frame's two pointers fit where its state will go, which halves the memory touched.
+        cdef cnp.ndarray pointers = (
+            path if chain.n == chain.padded == 2
+            else empty(frames * chain.n + chain.padded, cnp.NPY_INT32)
+        )
         cdef int32_t* first_pointer = <int32_t*>cnp.PyArray_DATA(pointers)
         cdef int64_t* states = <int64_t*>cnp.PyArray_DATA(path)
         cdef double score = 0.0

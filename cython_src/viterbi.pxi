@@ -200,11 +200,13 @@ cdef void trace_back(
     const int32_t* pointers, Py_ssize_t n, Py_ssize_t count, int64_t state, int64_t* path
 ) noexcept nogil:
     cdef Py_ssize_t t = count - 1
+    cdef int32_t pair[2]
     if n == 2:
         # Both pointers are loaded before the state is known, and chosen between without a branch.
         for t in range(count - 1, -1, -1):
+            memcpy(pair, pointers + 2 * t, sizeof(pair))  # `path` may be the same memory
             path[t] = state
-            state = pointers[2 * t] ^ (state & (pointers[2 * t] ^ pointers[2 * t + 1]))
+            state = pair[0] ^ (state & (pair[0] ^ pair[1]))
         return
     while t >= 0:
         # Staying put is a predicted branch, so the loads of a run do not wait for each other.

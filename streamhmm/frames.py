@@ -11,7 +11,7 @@ from streamhmm.errors import Error
 
 def as_frames(x: Any, n_features: int, features: Sequence[str] | None = None) -> NDArray[Any]:
     """A (T, D) view of `x` where possible: numbers, or text and objects if it holds text."""
-    array = x if type(x) is np.ndarray and x.dtype.kind == "f" else as_array(x, features)
+    array = as_array(x, features)
     if array.ndim == 2 and array.shape[1] == n_features:
         return array
     if array.ndim < 2 and (n_features == 1 or array.size in (n_features, 0)):
@@ -25,6 +25,8 @@ def as_frames(x: Any, n_features: int, features: Sequence[str] | None = None) ->
 
 def as_array(x: Any, features: Sequence[str] | None = None) -> NDArray[Any]:
     """`x` as an array of any shape; a data frame's columns are picked by `features`."""
+    if type(x) is np.ndarray and x.dtype.kind in "fi":
+        return x
     if features is not None and hasattr(x, "columns"):
         x = x[match_columns(list(x.columns), features)]
     elif features is not None and len(features) > 1 and hasattr(x, "keys"):

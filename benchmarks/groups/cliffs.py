@@ -10,7 +10,15 @@ import numpy as np
 import streamhmm as sh
 from benchmarks import ours, peers
 from benchmarks.groups.offline import TASKS
-from benchmarks.harness import Contender, Finding, Study, best_times, disagreements, warm_up
+from benchmarks.harness import (
+    Contender,
+    Finding,
+    Study,
+    best_time,
+    best_times,
+    disagreements,
+    warm_up,
+)
 from benchmarks.workloads import Workload, workload
 
 MOST_OVER_NEIGHBOURS = 1.5
@@ -23,11 +31,6 @@ HEADING = (
 )
 FRAMES = 20_000
 Row = dict[str, tuple[float, float | None]]  # by column: our time, and the peer's
-
-
-def _time(call: Callable[[], Any], frames: int) -> float:
-    call()
-    return best_times([Contender("", call, frames, dict)], 3)[0]
 
 
 def _offline(work: Workload, with_peers: bool) -> Row:
@@ -102,7 +105,7 @@ def _pushing(work: Workload, size: int, **options: Any) -> tuple[float, None]:
         for chunk in chunks:
             push(chunk)
 
-    return _time(run, len(x)), None
+    return best_time(run, len(x)), None
 
 
 def _chunks(size: int, _: bool) -> Row:
@@ -149,10 +152,13 @@ def _calls(model: sh.HMM, sequences: list[Any]) -> Row:
     frames, steps = sum(map(len, sequences)), ours.EM_ITERATIONS
     fit = partial(sh.fit, sequences, init=model, max_iter=steps, tol=None, pseudocount=0)
     row = {
-        name: (_time(lambda call=getattr(model, name): list(map(call, sequences)), frames), None)
+        name: (
+            best_time(lambda call=getattr(model, name): list(map(call, sequences)), frames),
+            None,
+        )
         for name in ("filter", "viterbi", "smooth")
     }
-    return row | {"em": (_time(fit, steps * frames), None)}
+    return row | {"em": (best_time(fit, steps * frames), None)}
 
 
 def _families(_: int) -> Finding:

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
+from math import isqrt
 from operator import add
 from typing import Any, Self, TypeVar
 
@@ -107,8 +108,9 @@ def _grouped(recordings: list[Recording]) -> list[list[Recording]]:
         for item in recordings
     ]
     total = sum(sizes)
-    # Counts that divide evenly among 2, 4 or 8 threads.
-    count = min(MAX_SHARDS, 1 << max(total // SHARD_FRAMES, 1).bit_length() - 1)
+    # Shards grow in both size and number. A power of two divides evenly among threads.
+    wanted = max(min(total // SHARD_FRAMES, isqrt(6 * total // SHARD_FRAMES), MAX_SHARDS), 1)
+    count = 1 << wanted.bit_length() - 1
     if all(is_lazy(item.observations) for item in recordings):
         count = min(MAX_SHARDS, len(recordings))
     groups: dict[int, list[Recording]] = {}

@@ -10,7 +10,7 @@ import numpy as np
 from streamhmm.errors import Error
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Recording:
     """One sequence. `name` is used in errors, and `features` names its columns."""
 
@@ -21,7 +21,9 @@ class Recording:
 
 
 def is_lazy(observations: object) -> bool:
-    return isinstance(observations, str | os.PathLike) or callable(observations)
+    return type(observations) is not np.ndarray and (
+        isinstance(observations, str | os.PathLike) or callable(observations)
+    )
 
 
 def as_recordings(data: Any, labels: Any, width: int | None) -> list[Recording]:
@@ -35,6 +37,9 @@ def as_recordings(data: Any, labels: Any, width: int | None) -> list[Recording]:
         raise Error(f"there are {len(data)} sequences, but labels for {len(labels)}")
     recordings = []
     for index, (item, own_labels) in enumerate(zip(data, labels, strict=True)):
+        if type(item) is np.ndarray:  # there may be millions
+            recordings.append(Recording(item, own_labels, f"sequence {index}"))
+            continue
         given = item if isinstance(item, Recording) else Recording(item)
         is_path = isinstance(given.observations, str | os.PathLike)
         name = given.name or (os.fspath(given.observations) if is_path else f"sequence {index}")
@@ -67,14 +72,14 @@ def _is_one_sequence(data: Any, width: int | None) -> bool:
 def loaded(recording: Recording) -> list[Recording]:
     """The sequences that a recording stands for, with their observations in hand."""
     source = recording.observations
+    if not is_lazy(source):
+        return [recording]
     if isinstance(source, str | os.PathLike):
         try:
             table = np.lib.format.open_memmap(source, mode="r")
         except (OSError, ValueError) as error:
             raise Error(f"{recording.name}: cannot be read as a .npy array: {error}") from None
         return [replace(recording, observations=table)]
-    if not callable(source):
-        return [recording]
     result = source()
     if isinstance(result, Recording):
         result = [result]

@@ -40,7 +40,7 @@ class Reading:
     state_numbers: Mapping[Any, int] | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Sequence:
     recording: Recording  # without its observations
     frames: NDArray[Any]
@@ -176,9 +176,11 @@ def _shares(total: int, parts: int) -> NDArray[np.int64]:
 def _prepared(recording: Recording) -> _Sequence:
     given, features = recording.observations, recording.features
     try:
-        if features is None and all(isinstance(c, str) for c in getattr(given, "columns", [0])):
-            features = list(given.columns)
-        x = np.atleast_1d(as_array(given))
+        if features is None and hasattr(given, "columns"):
+            is_named = all(isinstance(column, str) for column in given.columns)
+            features = list(given.columns) if is_named else None
+        x = as_array(given)
+        x = x if x.ndim else x[None]
         if not x.size:
             raise Error("it is empty: there are no frames to train on")
         if features and x.ndim == 2 and x.shape[1] != len(features):

@@ -93,7 +93,8 @@ class Sketch:
         """Each column's scale of noise or resolution, which outliers and offsets do not move."""
         spread = np.sqrt(self.moments()[1])
         steps = np.where(np.isnan(self.steps).all(axis=0), spread, self.steps)
-        typical: Floats = np.nanmedian(steps, axis=0)
+        known = np.count_nonzero(~np.isnan(steps), axis=0)
+        typical = np.sort(steps, axis=0)[(known - 1) // 2, np.arange(steps.shape[1])]  # a median
         return np.where(typical > 0, typical, 1.0).clip(1e-140)
 
 
