@@ -53,7 +53,7 @@ def numbers(name: str, values: ArrayLike, *shapes: tuple[int | None, ...]) -> Fl
     except (TypeError, ValueError, OverflowError) as error:
         raise Error(f"{name} must be a rectangular array of numbers: {error}") from None
     if not any(_fits(array.shape, shape) for shape in shapes):
-        wanted = " or ".join(str(shape).replace("None", "any") for shape in shapes)
+        wanted = " or ".join(str(shape).replace("None", "any") for shape in dict.fromkeys(shapes))
         raise Error(f"{name} must have shape {wanted}, not {array.shape}")
     require(name, array, np.isfinite(array), "finite")
     return read_only(array)

@@ -90,6 +90,9 @@ class Decoder(_Streams):
         options = {"lag": self.lag, "smooth": self.smooth, "eager": self.eager, "legal": self.legal}
         return pack(self.model.fingerprint, options, self._streams.export_state())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.restore, (self.model, self.snapshot())
+
     @classmethod
     def restore(cls, model: HMM, data: bytes) -> Self:
         """A decoder that continues, bit for bit, where `data` was taken."""

@@ -151,13 +151,12 @@ def _inputs(name: str, peer_fits: int) -> Finding:
 def _calls(model: sh.HMM, sequences: list[Any]) -> Row:
     frames, steps = sum(map(len, sequences)), ours.EM_ITERATIONS
     fit = partial(sh.fit, sequences, init=model, max_iter=steps, tol=None, pseudocount=0)
-    row = {
-        name: (
-            best_time(lambda call=getattr(model, name): list(map(call, sequences)), frames),
-            None,
-        )
-        for name in ("filter", "viterbi", "smooth")
-    }
+
+    def each(name: str) -> list[Any]:
+        return list(map(getattr(model, name), sequences))
+
+    names = ("filter", "viterbi", "smooth")
+    row: Row = {name: (best_time(partial(each, name), frames), None) for name in names}
     return row | {"em": (best_time(fit, steps * frames), None)}
 
 

@@ -33,7 +33,8 @@ class StudentT(Emission):
         n, d = centres.shape
         widths = numbers("scales", scales, (n, d))
         require("scales", widths, widths >= 1e-150, "positive (at least 1e-150)")
-        given = numbers("degrees", degrees, (n, d), (n, 1), (d,), ())
+        given = numbers("degrees", degrees, (n, d), (n, 1), (d,), (n,) if d == 1 else (), ())
+        given = given[:, None] if d == 1 and given.ndim == 1 else given
         freedom = read_only(np.broadcast_to(given, (n, d)).copy())
         require("degrees", freedom, (freedom >= 1e-6) & (freedom <= 1e12), "from 1e-6 to 1e12")
         self._set(means=centres, scales=widths, degrees=freedom, n_states=n)

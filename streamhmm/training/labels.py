@@ -21,9 +21,9 @@ class Labels(NamedTuple):
 
     def states(self, numbers: Mapping[Any, int]) -> NDArray[np.int32]:
         for value in self.values:
-            if value is not None and value not in numbers:
+            if value not in (None, UNKNOWN) and value not in numbers:
                 raise Error(f"the label {value!r} is not a state of the model")
-        table = [UNKNOWN if value is None else numbers[value] for value in self.values]
+        table = [numbers.get(value, UNKNOWN) for value in self.values]
         return np.array(table, np.int32)[self.indexes]
 
 
@@ -42,11 +42,22 @@ def read_labels(given: Any, frames: int) -> Labels:
 
 
 def _plain(value: Any) -> Any:
-    if is_missing(value) or value in ("", UNKNOWN):
+    if is_missing(value) or value == "":
         return None
     if isinstance(value, Real) and not isinstance(value, bool):
         return int(float(value)) if float(value).is_integer() else float(value)
     return value if isinstance(value, bool) else str(value)
+
+
+def without_placeholder(labels: frozenset[Any], are_numbered: bool) -> frozenset[Any]:
+    """-1 stands for unknown, unless the other labels show a scale that it belongs to."""
+    others = labels - {None, UNKNOWN}
+    is_scale = all(isinstance(label, int | float) for label in others) and (
+        0 not in others or min(others) < 0
+    )
+    if UNKNOWN not in labels or (others and is_scale and not are_numbered):
+        return labels
+    return others | {None}
 
 
 def name_states(labels: Collection[Any], n_states: int | None) -> tuple[str, ...] | None:

@@ -1,7 +1,7 @@
 """The forms that training data may take, and how each is loaded."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,6 +28,8 @@ def is_lazy(observations: object) -> bool:
 
 def as_recordings(data: Any, labels: Any, width: int | None) -> list[Recording]:
     """One named Recording for each item of `data`. Paths and callables are not yet loaded."""
+    if isinstance(data, Iterator):
+        data = list(data)
     if _is_one_sequence(data, width):
         is_listed = isinstance(labels, list | tuple) and len(labels) == 1 and np.ndim(labels[0])
         data, labels = [data], labels if is_listed or labels is None else [labels]

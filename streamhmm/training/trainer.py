@@ -13,7 +13,7 @@ from streamhmm.training.corpus import Corpus
 from streamhmm.training.diagnosis import diagnose, starved_states
 from streamhmm.training.em import Run, Stepper
 from streamhmm.training.fresh import Starter, in_canonical_order
-from streamhmm.training.labels import name_states, state_numbers
+from streamhmm.training.labels import UNKNOWN, name_states, state_numbers, without_placeholder
 from streamhmm.training.maximisation import free_parameters
 from streamhmm.training.preparation import measure, outline_data
 from streamhmm.training.result import FitResult, Progress
@@ -32,11 +32,13 @@ class Trainer:
         self._corpus, self._settings, self._show = corpus, settings, show
         self.best: HMM | None = None
         self._has_result = False
+        self._notes: list[str] = []
 
     def from_model(self, init: HMM, features: tuple[str, ...] | None) -> FitResult:
         corpus, settings = self._corpus, self._settings
         outline = outline_data(corpus, init.n_features, features or init.features)
-        numbers = state_numbers(outline.labels - {None}, init.state_names)
+        labels = without_placeholder(outline.labels, str(UNKNOWN) not in init.state_names)
+        numbers = state_numbers(labels - {None}, init.state_names)
         corpus.reading = replace(corpus.reading, model=init, state_numbers=numbers)
         rules = Rules(
             measure(corpus, 1).floors, settings.pseudocount, settings.covariance, settings.fixed
@@ -53,7 +55,11 @@ class Trainer:
     ) -> FitResult:
         corpus, settings = self._corpus, self._settings
         outline = outline_data(corpus, None, features)
-        labels, names = outline.labels - {None}, None
+        meant = without_placeholder(outline.labels, n_states is not None)
+        if n_states is None and UNKNOWN in outline.labels - meant:
+            self._notes.append('the label -1 was taken for unknown; a real one is written "-1"')
+        outline = replace(outline, labels=meant)
+        labels, names = meant - {None}, None
         if n_states is None and not labels:
             raise Error("give n_states, init or labels, of which at least one must be known")
         counts = [] if n_states is None else settings.state_counts(n_states)
@@ -122,7 +128,7 @@ class Trainer:
             model, order = in_canonical_order(model, rules)
             occupancy = occupancy[order]
         score = self._pass(model, "score")
-        warnings = diagnose(model, occupancy, rules)
+        warnings = self._notes + diagnose(model, occupancy, rules)
         if collapsing:
             warnings.append("stopped early, as a state was collapsing onto a few frames")
         elif settings.tol is not None and not converged:

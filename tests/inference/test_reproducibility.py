@@ -1,5 +1,6 @@
 """Chunking, snapshots, failed pushes and other decoders change no bit of a stream's output."""
 
+import copy
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from truth.checks import assert_same_bits, assert_same_stream, joined, push_all, stream
-from truth.kit import CASES, LARGE, Case, every_family
+from truth.kit import CASES, FAMILY_CASES, LARGE, Case, every_family
 from truth.small import frozen, one_way, sticky
 
 import streamhmm as sh
@@ -155,3 +156,13 @@ def test_threads_can_share_a_model(case):
         records = list(pool.map(decode, range(8)))
     for shift, record in enumerate(records):
         assert_same_stream(record, decode(shift))
+
+
+def test_a_copied_decoder_goes_its_own_way():
+    case = FAMILY_CASES[0]
+    decoder = sh.Decoder(case.model, lag=3)
+    decoder.push(case.x[:10])
+    twin = copy.deepcopy(decoder)
+    ahead = decoder.push(case.x[10:])
+    assert twin.offset == 10
+    assert twin.push(case.x[10:]).filtered.tobytes() == ahead.filtered.tobytes()

@@ -146,3 +146,14 @@ def test_a_state_without_any_label_is_learned_too():
     x, states = regimes(600)
     model = sh.fit(x, 3, labels=np.where(states == 1, -1, states)).model
     assert_close(model.emission.means, [[0, 5], [4, 0], [9, 3]], 0.25)
+
+
+@pytest.mark.parametrize(
+    ("labels", "states"),
+    [([-1, 1], ("-1", "1")), ([-2, -1, 0], ("-2", "-1", "0")), ([-1, 0, 1], ("0", "1"))],
+)
+def test_minus_one_is_a_label_where_it_plainly_belongs_to_a_scale(labels, states):
+    x = np.arange(4.0 * len(labels))
+    result = sh.fit(x, labels=np.repeat(labels, 4))
+    assert result.model.states == states
+    assert any("-1" in warning for warning in result.warnings) == ("-1" not in states)
