@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamhmm.chain import Arcs
-from streamhmm.emissions import Emission, Product
+from streamhmm.emissions import Emission, Gaussian, GaussianMixture, Product
 from streamhmm.errors import Error
 from streamhmm.model import HMM
 
@@ -28,7 +28,9 @@ def join(words: Mapping[Any, HMM], penalty: float = 0.0) -> HMM:
     if not isinstance(words, Mapping) or not words:
         raise Error("join takes a dictionary of one or more words and their models")
     for word, model in words.items():
-        _require_joinable(str(word), model, next(iter(words.items())))
+        _require_word(str(word), model)
+    words = _with_equal_components(words)
+    _require_alike(words)
     models = list(words.values())
     firsts = np.cumsum([0, *(model.n_states for model in models)])
     start = np.concatenate([model.start for model in models]) / len(models)
@@ -58,7 +60,7 @@ def join(words: Mapping[Any, HMM], penalty: float = 0.0) -> HMM:
     )
 
 
-def _require_joinable(word: str, model: HMM, first: tuple[Any, HMM]) -> None:
+def _require_word(word: str, model: HMM) -> None:
     if not isinstance(model, HMM):
         raise Error(f"word {word!r} must be an HMM, not {type(model).__name__}")
     if model.end is None:
@@ -67,13 +69,38 @@ def _require_joinable(word: str, model: HMM, first: tuple[Any, HMM]) -> None:
     ends_only, starts_only = model.start[sources] == 0, model.end[targets] == 0
     if (ends_only & starts_only & (model.end[sources] > 0) & (model.start[targets] > 0)).any():
         raise Error(f"word {word!r} steps from its end to its start, as if it were said again")
-    ours, theirs = _shared(model), _shared(first[1])
-    for what in ours:
-        if ours[what] != theirs[what]:
-            raise Error(
-                f"words {str(first[0])!r} and {word!r} differ in their {what}: "
-                f"{theirs[what]!s:.200} and {ours[what]!s:.200}"
-            )
+
+
+def _with_equal_components(words: Mapping[Any, HMM]) -> Mapping[Any, HMM]:
+    """Gaussians and smaller mixtures gain components of weight zero, to match the largest."""
+    mixtures = [m.emission for m in words.values() if isinstance(m.emission, GaussianMixture)]
+    if not mixtures:
+        return words
+    size = max(mixture.weights.shape[1] for mixture in mixtures)
+    return {word: m.replace(emission=_padded(m.emission, size)) for word, m in words.items()}
+
+
+def _padded(emission: Emission, size: int) -> Emission:
+    if isinstance(emission, Gaussian):
+        weights = np.ones((len(emission.means), 1))
+        emission = GaussianMixture(weights, emission.means[:, None], emission.covariances[:, None])
+    if not isinstance(emission, GaussianMixture):
+        return emission
+    own = emission.weights.shape[1]
+    order = np.arange(size) % own
+    weights = np.pad(emission.weights, ((0, 0), (0, size - own)))
+    return GaussianMixture(weights, emission.means[:, order], emission.covariances[:, order])
+
+
+def _require_alike(words: Mapping[Any, HMM]) -> None:
+    (first, wanted), *others = ((str(word), _shared(model)) for word, model in words.items())
+    for word, shared in others:
+        for what in wanted:
+            if shared[what] != wanted[what]:
+                raise Error(
+                    f"words {first!r} and {word!r} differ in their {what}: "
+                    f"{wanted[what]!s:.200} and {shared[what]!s:.200}"
+                )
 
 
 def _shared(model: HMM) -> dict[str, object]:

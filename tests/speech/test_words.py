@@ -81,6 +81,17 @@ def test_every_family_joins_and_a_large_loop_is_sparse(emission):
     assert loop.log_likelihood(x) == pytest.approx(one.log_likelihood(x))
 
 
+def test_gaussians_and_mixtures_of_any_size_join():
+    two = sh.GaussianMixture([[0.3, 0.7]], [[[5], [7]]], np.ones((1, 2, 1)))
+    three = sh.GaussianMixture([[0.2, 0.3, 0.5]], [[[1], [2], [9]]], np.ones((1, 3, 1)))
+    words = {"one": word(-3), "two": word(0, emission=two), "three": word(0, emission=three)}
+    loop = sh.join(words)
+    for x in (-3, 6, 900):
+        each = [model.forward([x])[0, 0] - np.log(3) for model in words.values()]
+        assert loop.forward([x])[0] == pytest.approx(each)
+    assert np.isfinite(sh.fit(SPOKEN, init=loop, max_iter=3).objective).all()
+
+
 @pytest.mark.parametrize(
     ("other", "message"),
     [
