@@ -88,16 +88,17 @@ def decode_stream(decoder: "sh.Decoder", sequence: "Sequence", output: "Output")
                 row = error.frame - decoder.offset
                 output.add(decoder.push(batch.observations[:row]), batch.times)
                 raise impossible(sequence, batch, row, error.frame) from None
+        try:
+            output.add(decoder.finish())
+        except sh.ImpossibleObservation as error:
+            raise sh.Error(f"{sequence.name}: {error}") from None
     except sh.Error:
         # A pipe cannot be read again, so the rows that wait on the lag get their answer.
         with suppress(sh.Error):
-            output.add(decoder.finish())
+            local = isinstance(decoder, sh.Decoder)
+            output.add(decoder.finish(ended=False) if local else decoder.finish())
         output.close()
         raise
-    try:
-        output.add(decoder.finish())
-    except sh.ImpossibleObservation as error:
-        raise sh.Error(f"{sequence.name}: {error}") from None
     output.close()
 
 

@@ -42,7 +42,7 @@ class Output:
         """Take a decoder's update, and the time columns of the chunk that caused it."""
         path = update.path[max(0, self._first - update.path_offset) :]
         posteriors = update.filtered
-        if update.smoothed is not None:
+        if update.smoothed is not None and update.smoothed_offset is not None:
             posteriors = update.smoothed[max(0, self._first - update.smoothed_offset) :]
         self.writer.add_arrays(path, posteriors, times)
 

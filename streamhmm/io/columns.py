@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from enum import StrEnum
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -72,6 +74,7 @@ def _role(name: str | None, sample: list[str]) -> Role:
 class Columns:
     def __init__(self, source: str, layout: Layout) -> None:
         self._source = source
+        self._sample = layout.sample
         self.named = layout.names is not None
         given: Sequence[str | None] = layout.names or [None] * len(layout.sample)
         self.names = [name or f"column{i}" for i, name in enumerate(given, 1)]
@@ -79,6 +82,17 @@ class Columns:
         self._by_key: dict[str, list[int]] = {}
         for index, name in enumerate(self.names):
             self._by_key.setdefault(name_key(name), []).append(index)
+
+    def split_by(self, key: int) -> None:
+        """Mark the column of sequences. Clocks and counters may start again with each."""
+        runs = [list(run) for _, run in groupby(enumerate(self._sample[key]), itemgetter(1))]
+        longest = [row for row, _ in max(runs, key=len, default=[])]
+        for index in self.with_role(Role.NUMBERS) if len(longest) > 1 else ():
+            cells = [self._sample[index][row] for row in longest]
+            role = _role(self.names[index] if self.named else None, cells)
+            if role in (Role.TIME, Role.ROW_NUMBER):
+                self.roles[index] = role
+        self.roles[key] = Role.SEQUENCE
 
     def with_role(self, *roles: Role) -> list[int]:
         return [index for index, role in enumerate(self.roles) if role in roles]

@@ -32,6 +32,11 @@ def write_rows(output: BinaryIO, rows: Sequence[Sequence[str]]) -> None:
     output.flush()
 
 
+def write_header(output: BinaryIO, own: Sequence[str], carried: Sequence[str]) -> None:
+    """A column of the input must not pass for one of the output's own."""
+    write_rows(output, [[*own, *(f"input_{name}" if name in own else name for name in carried)]])
+
+
 def as_column(texts: Sequence[str]) -> pa.Array:
     return _split("\n".join(map(as_cell, texts)).encode(), "\n")
 
@@ -101,7 +106,7 @@ class DecodedWriter:
         self._key_cells = list(as_column(list(keys.values()))) if keys else []
         if with_header:
             posteriors = (f"p_{name}" for name in state_names)
-            write_rows(output, [["frame", "state", *posteriors, *time_names, *keys]])
+            write_header(output, ["frame", "state", *posteriors], [*time_names, *keys])
 
     def add_arrays(
         self, path: NDArray[Any], posteriors: NDArray[Any] | None, times: Sequence[pa.Array] = ()

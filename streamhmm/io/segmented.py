@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamhmm.io.decoded import RowQueue, write_rows
+from streamhmm.io.decoded import RowQueue, write_header, write_rows
 
 if TYPE_CHECKING:
     from streamhmm import Segment, Segmenter
@@ -36,7 +36,7 @@ class SegmentWriter:
         if with_header:
             names = ["seconds"] if time_names is None else time_names
             times = [f"{side}_{name}" for side in ("start", "end") for name in names]
-            write_rows(output, [["label", "start", "end", *times, *keys]])
+            write_header(output, ["label", "start", "end", *times], list(keys))
 
     def add_arrays(self, path: NDArray[Any], _: object, times: Sequence[pa.Array] = ()) -> None:
         for queue, rows in zip(self._queues, [path, *times], strict=False):

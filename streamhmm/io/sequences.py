@@ -106,8 +106,9 @@ def _rate(options: ReadOptions, source: Source) -> int:
     from streamhmm.io.audio import sample_rate
 
     if sound_format(source.name, options, model_hears=True) == "audio":
-        content: Any = source.content
-        return sample_rate(io.BytesIO(content) if isinstance(content, bytes) else content)
+        content = source.content
+        file: Any = io.BytesIO(content) if isinstance(content, bytes) else content
+        return sample_rate(file)
     if options.rate is None:
         raise Error(f"{source.name} is raw PCM, so give its --rate")
     return options.rate

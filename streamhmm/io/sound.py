@@ -44,6 +44,11 @@ def sound_blocks(
             raise Error(f"{name}: audio cannot be read through gzip; unpack it, or use FLAC")
         with open_bytes(name, content) as stream:
             yield from filter(len, audio_blocks(stream, settings, pcm))
-    else:
-        source = io.BytesIO(content) if isinstance(content, bytes) else content or name
+        return
+    source = io.BytesIO(content) if isinstance(content, bytes) else content or name
+    try:
         yield from filter(len, audio_blocks(source, settings, pcm))
+    except Error as error:
+        if options.format or format_of(name) or pcm:
+            raise
+        raise Error(f"{str(error).rstrip('.')}; give --rate for raw PCM, or see --format") from None

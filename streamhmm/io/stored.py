@@ -55,7 +55,7 @@ def _numbered(batches: Iterator[pa.RecordBatch]) -> Iterator[Rows]:
 
 def _need_random_access(stream: io.BufferedReader, source: str, what: str) -> None:
     try:
-        stream.raw.seek(stream.raw.tell())
+        stream.raw.seek(0, io.SEEK_CUR)
     except OSError:
         raise Error(f"{source}: {what} cannot be read from a pipe or gzip; give the file") from None
 

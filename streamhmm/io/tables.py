@@ -54,7 +54,7 @@ class Table:
                 raise Error(f"{source} is already split by {layout.key}; leave out --sequence")
             self._key, self.key_name = len(layout.sample) - 1, layout.key
         if self._key is not None:
-            self.columns.roles[self._key] = Role.SEQUENCE
+            self.columns.split_by(self._key)
         self._times = self.columns.with_role(Role.TIME)
         self.time_names = [self.columns.names[index] for index in self._times]
 
@@ -107,6 +107,8 @@ class Table:
                     self.cells.refuse(run, column, np.array([True]), problem)
                 seen.add(current := key)
                 yield key, run
+        if current is None:
+            raise Error(f"{self.source} has no rows of data")
 
     def converter(
         self,

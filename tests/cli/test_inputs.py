@@ -109,3 +109,11 @@ def test_audio_from_files_and_raw_pipes(run, send, command, tmp_path):
     ):
         arguments = [*command, "decode", model_file, "-", *options]
         assert subprocess.check_output(arguments, input=data).decode() == done.stdout
+
+
+def test_rows_are_answered_though_the_model_cannot_end_there(run, tmp_path):
+    emission = sh.Categorical([[1, 0], [0, 1]], ["x", "y"])
+    sh.HMM([1, 0], [[0.5, 0.5], [0, 0.5]], emission, end=[0, 0.5]).save(tmp_path / "m.json")
+    done = run("decode", tmp_path / "m.json", "-", stdin=">cut\nxx\n", status=1)
+    assert [row["state"] for row in rows(done)] == ["0", "0"]
+    assert "standard input, record cut: " in done.stderr

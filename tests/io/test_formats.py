@@ -219,3 +219,9 @@ def test_in_a_protein_n_is_an_amino_acid(save):
 def test_a_fault_in_fasta_is_named(save, text, message):
     with pytest.raises(sh.Error, match=message):
         read(save("x.fasta", text), DNA)
+
+
+def test_a_clock_that_starts_again_with_each_sequence_is_no_feature(save):
+    lines = [f"{i // 3},{i % 3 / 2},{i % 3},{a}\n" for i, a in enumerate(VALUES[:, 0])]
+    recordings = train_on(save("x.csv", "trial,t,step,a\n" + "".join(lines)), sequence="trial")
+    assert [recording.features for recording in recordings] == [("a",)] * 3
