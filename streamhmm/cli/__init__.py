@@ -25,7 +25,7 @@ Examples:
 """
 
 
-def build_app() -> "typer.Typer":
+def build_app(names: tuple[str, ...] = COMMANDS) -> "typer.Typer":
     import typer
     from typer.core import TyperGroup
 
@@ -42,6 +42,7 @@ def build_app() -> "typer.Typer":
     # Plain help, since loading Rich would double the time that --help takes.
     app = typer.Typer(
         cls=Commands,
+        callback=lambda: None,  # keeps a lone command a subcommand
         help="Train hidden Markov models and decode streams with them.",
         epilog=EXAMPLES,
         add_completion=False,
@@ -49,7 +50,7 @@ def build_app() -> "typer.Typer":
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in COMMANDS:
+    for name in names:
         command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
         app.command(name, cls=EnvironmentCommand if name in SERVICE_COMMANDS else None)(command)
     return app
@@ -75,7 +76,9 @@ def _run() -> int:
     output.reconfigure(errors="backslashreplace")  # for names that the locale cannot spell
     try:
         arguments = None if sys.argv[1:] else ["--help"]
-        status = build_app()(arguments, prog_name="streamhmm", standalone_mode=False)
+        # Only the command that is named, since building each one takes time.
+        app = build_app(tuple(name for name in sys.argv[1:2] if name in COMMANDS) or COMMANDS)
+        status = app(arguments, prog_name="streamhmm", standalone_mode=False)
         output.flush()
         return int(status or 0)
     except usage_error as error:

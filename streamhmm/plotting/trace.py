@@ -97,7 +97,8 @@ class Trace:
         if len(posteriors):
             columns, firsts = np.unique(self.column[where], return_index=True)
             sums = np.add.reduceat(posteriors, firsts)
-            np.add.at(self.posteriors, (columns[:, None], self.groups.of_state), sums)
+            for column, row in zip(columns, sums, strict=True):
+                self.posteriors[column] += np.bincount(self.groups.of_state, row)
 
 
 def _updates(decoder: Decoder, frames: NDArray[Any], needed: int) -> Iterator[Update]:
