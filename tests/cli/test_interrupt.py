@@ -32,7 +32,7 @@ def test_a_stopped_job_keeps_its_best_model_aside(command, model_file, write, nu
     assert sh.load(report["model"]).features == ("a", "b")
     assert sh.load(report["model"]).n_states == 30
     assert model_file.read_bytes() == before
-    assert list(Catalog.read(model_file.parent).descriptions) == ["model"]
+    assert list(Catalog.read(model_file.parent).offers) == ["model"]
 
 
 def test_log_lines_are_rationed():
