@@ -49,3 +49,13 @@ def evident_decimal_mark(cells: Iterable[str]) -> str | None:
     marks = [possible_decimal_marks(cell) for cell in cells]
     commonest = max(".,", key=marks.count)
     return commonest if commonest in marks else None
+
+
+def ambiguity_codes(letters: Iterable[str]) -> set[str]:
+    """The IUPAC codes for "one of several": of bases if all the letters can be bases."""
+    of_bases = set("NRYSWKMBDHVX")
+    return (
+        of_bases
+        if {letter.upper() for letter in letters} <= of_bases | set("ACGTU")
+        else set("XBZJ")
+    )

@@ -18,6 +18,10 @@ def listed(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(map(quoted, names[:most])) + rest
 
 
+def sequence_name(source: str, key_name: str | None, key: str | None) -> str:
+    return source if key is None else f"{source}, {key_name} {key}"
+
+
 def notice(message: str) -> None:
     """Report a choice made for the user. Unless logging is set up, it goes to stderr."""
     logging.getLogger("streamhmm.io").warning(printable(message))
