@@ -10,17 +10,6 @@ cdef inline vec reciprocal(vec value) noexcept nogil:
     return splat(1.0) / larger(value, splat(DBL_MIN))
 
 
-cdef void times_panels(
-    const Chain* chain, const double* rows, Py_ssize_t step, Py_ssize_t count,
-    const double* panels, double* out,
-) noexcept nogil:
-    """Rows `step` apart, times `chain.into` or `chain.out_of`, into padded rows."""
-    multiply(
-        matrix(rows, step, 1), matrix(panels, LANES, chain.height * LANES),
-        matrix(out, chain.padded, LANES), count, chain.n, chain.padded // LANES, False,
-    )
-
-
 cdef inline void pad_rows(
     const double* rows, Py_ssize_t count, Py_ssize_t n, Py_ssize_t padded, double* out
 ) noexcept nogil:
@@ -142,7 +131,7 @@ cdef void log_step_back(
             continue
         first, kind = chain.first_slot[j // LANES], chain.kinds[j // LANES]
         slots = chain.first_slot[j // LANES + 1] - first
-        inverse = reciprocal(weigh_arcs(chain, row, j // LANES, terms, &shift))
+        inverse = reciprocal(weigh_arcs(chain, row, NULL, j // LANES, terms, &shift))
         for r in range(count):
             share = load(later + r * padded + j) * inverse
             for k in range(slots):

@@ -32,6 +32,17 @@ cdef struct Chain:
     Py_ssize_t panel_size
 
 
+cdef void times_panels(
+    const Chain* chain, const double* rows, Py_ssize_t step, Py_ssize_t count,
+    const double* panels, double* out,
+) noexcept nogil:
+    """Rows `step` apart, times `chain.into` or `chain.out_of`, into padded rows."""
+    multiply(
+        matrix(rows, step, 1), matrix(panels, LANES, chain.height * LANES),
+        matrix(out, chain.padded, LANES), count, chain.n, chain.padded // LANES, False,
+    )
+
+
 cdef inline vec source_values(
     const Chain* chain, const double* row, Py_ssize_t slot, int kind
 ) noexcept nogil:
@@ -58,9 +69,13 @@ cdef inline void add_to_sources(
 
 
 cdef inline vec weigh_arcs(
-    const Chain* chain, const double* logs, Py_ssize_t v, double* terms, vec* shift
+    const Chain* chain, const double* logs, const double* factors, Py_ssize_t v, double* terms,
+    vec* shift,
 ) noexcept nogil:
-    """For the arcs into vector `v`, terms = exp(logs[source] + log weight - shift); their sum."""
+    """For the arcs into vector `v`, terms = exp(logs[source] + log weight - shift); their sum.
+
+    Each term is multiplied by factors[source], unless that is NULL.
+    """
     cdef Py_ssize_t k, first = chain.first_slot[v], slots = chain.first_slot[v + 1] - first
     cdef int kind = chain.kinds[v]
     cdef vec term, top = splat(-DBL_MAX), total = splat(0.0)
@@ -71,6 +86,8 @@ cdef inline vec weigh_arcs(
         top = larger(top, term)
     for k in range(slots):
         term = vector_exp(load(terms + k * LANES) - top)
+        if factors != NULL:
+            term *= source_values(chain, factors, first + k, kind)
         store(terms + k * LANES, term)
         total += term
     shift[0] = top

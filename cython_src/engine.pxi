@@ -51,7 +51,7 @@ cdef class Engine:
         cdef Py_ssize_t padded = self.chain.padded
         cdef Py_ssize_t count = max(min(frames, self.block_frames), 1)
         cdef Py_ssize_t scratch = self.scorer.scratch_size(count)
-        cdef Py_ssize_t terms = 2 * padded + self.chain.most_slots * LANES
+        cdef Py_ssize_t terms = 3 * padded + self.chain.most_slots * LANES
         cdef cnp.ndarray memory = empty(
             count * (3 * padded + self.scorer.width + 2) + 2 * padded + terms + scratch + extra
             + 88,  # each of the eleven pieces is rounded up to a cache line

@@ -175,16 +175,17 @@ cdef class Sequence:
         cdef Py_ssize_t t, i, k, count, n = chain.n, padded = chain.padded
         cdef double* predicted = self.belief + PREDICTED
         cdef double earlier, level = 0.0
+        cdef vec total
         for t in range(self.frames.count):
             k = t % self.work.frames
             count = min(self.work.frames, self.frames.count - t)
             if k == 0 and not self.engine.prepare(&self.frames, t, count, &self.work, False):
                 return
             earlier = level
-            level += block.shifts[k] + add_logs(
-                predicted, block.logs + k * padded, padded, block.work
-            )
+            level += block.shifts[k]
+            level += absorb(chain, self.belief, block.logs + k * padded, block.work, &total)
             for i in range(n):
                 rows[t * n + i] = predicted[i] + earlier if before_scores else block.work[i] + level
-            exponentiate(block.work, padded, block.work + padded)
-            predict_in_logs(chain, block.work, splat(0.0), predicted)
+            predict_in_logs(chain, block.work, self.belief)
+            log_prediction(chain, self.belief, predicted)
+            mark_in_logs(chain, self.belief)

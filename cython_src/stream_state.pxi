@@ -13,11 +13,12 @@ cdef dict state_tables(Streams streams, Py_ssize_t k):
     cdef Py_ssize_t n = chain.n, padded = chain.padded, held = stream.seen - stream.released
     cdef Py_ssize_t tail = min(stream.seen, streams.policy.lag) * streams.smooth
     rows = as_table(survivor_row(stream, stream.released), held, POINTERS + n, cnp.NPY_INT32)
-    return {
+    tables = {
         "scalars": as_table(belief, 1, LOG_LIKELIHOOD + 1, cnp.NPY_DOUBLE),
+        # The predicted row, then the last posterior if there is one.
         "belief": as_table(
-            belief + PREDICTED, 1 + (chain.log_end != NULL), padded, cnp.NPY_DOUBLE
-        )[:, :n],
+            belief + PREDICTED, 2 + (chain.log_end != NULL), padded, cnp.NPY_DOUBLE
+        )[::2, :n],
         "paths": as_table(stream.paths, 1, n, cnp.NPY_DOUBLE),
         "best_path": rows[:, ON_BEST_PATH],
         "pointers": rows[:, POINTERS:],
@@ -30,6 +31,9 @@ cdef dict state_tables(Streams streams, Py_ssize_t k):
             row_of(&streams.smoothers[k].rows, stream.seen - tail), tail, n, cnp.NPY_DOUBLE
         ),
     }
+    if belief[IN_LOGS]:
+        tables["factors"] = as_table(factors_of(chain, belief), 1, n, cnp.NPY_DOUBLE)
+    return tables
 
 
 cdef dict export_stream(Streams streams, Py_ssize_t k):
@@ -73,6 +77,8 @@ cdef int import_stream(Streams streams, Py_ssize_t k, dict state) except -1:
     fill(<double*>stream.scores.data, held * chain.padded * streams.policy.legal, -INFINITY)
     fill(stream.paths, chain.padded, -INFINITY)
     fill(belief + PREDICTED, belief_size(chain) - PREDICTED, -INFINITY)
+    mark_in_logs(chain, belief)
+    belief[IN_LOGS] = "factors" in state["tables"]
     for name, table in state_tables(streams, k).items():
         values = np.frombuffer(state["tables"][name], table.dtype.newbyteorder("<"))
         if not np.all(

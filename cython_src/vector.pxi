@@ -141,7 +141,7 @@ cdef inline vec horner(vec x, vec tail, double coefficient) noexcept nogil:
 
 
 cdef inline vec vector_exp(vec x) noexcept nogil:
-    """exp(x) for x <= 0, within 2 ulp; zero below 2**-1022."""
+    """exp(x) for x < 709, within 2 ulp; zero below 2**-1022."""
     # Adding 1.5 * 2**52 rounds to an integer and leaves it, with the bias, in the low bits.
     cdef vec rounder = splat(6755399441055744.0 + 1023.0)
     x = larger(x, splat(-709.0))

@@ -118,7 +118,7 @@ cdef inline Py_ssize_t max_plus_steps(
     cdef int32_t* leaders = trellis.leaders
     cdef Py_ssize_t step = trellis.pointer_step
     cdef int32_t* pointers = trellis.pointers + t * step
-    cdef vec top, value, low = splat(RECENTRE_BELOW)
+    cdef vec value, low = splat(RECENTRE_BELOW), top = low
     if small:
         copy(paths, trellis.paths, padded)
     if small == 2:

@@ -57,6 +57,7 @@ def switched(decoder: Decoder, model: HMM, posterior: Floats) -> Decoder:
     changed = {
         "scalars": [1.0, 1.0, log_likelihood],  # in logs, and normalised
         "belief": [predicted] if model.end is None else [predicted, logs],
+        "factors": np.ones(n),
         "filtered": rows,
     }
     tables.update({name: np.asarray(table, "<f8").tobytes() for name, table in changed.items()})

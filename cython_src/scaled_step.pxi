@@ -1,0 +1,69 @@
+# Forward steps on scaled probabilities, for as long as that is exact.
+
+cdef inline bint any_state_below(
+    const Chain* chain, const double* row, Py_ssize_t padded, double level
+) noexcept nogil:
+    cdef int low = 0
+    cdef Py_ssize_t v
+    for v in range(padded // LANES):
+        low |= lanes_below(load(row + v * LANES), load(chain.has_arcs_in + v * LANES) * level)
+    return low
+
+
+cdef inline Py_ssize_t scaled_steps(
+    const Chain* shared, double* belief, Block block, Py_ssize_t t, Py_ssize_t stop, double* rows,
+    int small,
+) noexcept nogil:
+    """Step until `stop` or an unsafe frame, whose index is returned."""
+    cdef Chain chain = shared[0]  # a copy that stores cannot alias
+    cdef double held[3 * SMALL]
+    cdef double weighted[2 * SMALL]
+    cdef Py_ssize_t v, n = chain.n, padded = round_up(small, LANES) if small else chain.padded
+    cdef double* predicted = &held[0] if small else belief + PREDICTED
+    cdef double* joint = &held[SMALL] if small else block.work
+    cdef double* following = &held[2 * SMALL] if small else block.work + padded
+    cdef double total, inverse, normaliser = belief[NORMALISER], rescale_below = RESCALE_BELOW
+    cdef bint rescale
+    cdef vec term, sums
+    if small:
+        copy(predicted, belief + PREDICTED, padded)
+    while t < stop:
+        sums = load(predicted) * load(block.scaled + t * padded)
+        store(joint, sums)
+        for v in range(1, padded // LANES):
+            term = load(predicted + v * LANES) * load(block.scaled + t * padded + v * LANES)
+            store(joint + v * LANES, term)
+            sums += term
+        if small == 2:
+            # Scaling the matrix instead of the row takes a multiplication off the recursion.
+            for v in range(2 * padded // LANES):
+                term = load(chain.into + v * LANES) * block.scaled[t * padded + v % 2]
+                store(&weighted[v * LANES], term)
+            small_row_times_matrix(predicted, weighted, 2, following, True)
+        elif small:
+            small_row_times_matrix(joint, chain.into, small, following, True)
+        else:
+            row_times_matrix(joint, chain.into, chain.height, following)
+        rescale = any_state_below(&chain, following, padded, rescale_below)
+        if rescale and any_state_below(&chain, following, padded, SAFE):
+            break
+        # Normalising happens beside the recursion, which does not wait for the division.
+        total = lane(lane_sum(sums), 0)
+        inverse = 1.0 / total
+        block.masses[t] = total * normaliser
+        normaliser = inverse
+        for v in range(padded // LANES):
+            store_within(
+                rows + t * n + v * LANES, load(joint + v * LANES) * inverse,
+                (stop - t) * n - v * LANES,
+            )
+        copy(predicted, following, padded)
+        if rescale:
+            normaliser = 1.0
+            for v in range(padded // LANES):
+                store(predicted + v * LANES, load(following + v * LANES) * inverse)
+        t += 1
+    if small:
+        copy(belief + PREDICTED, predicted, padded)
+    belief[NORMALISER] = normaliser
+    return t
