@@ -48,6 +48,7 @@ cdef inline Py_ssize_t scaled_steps(
         if rescale and any_state_below(&chain, following, padded, SAFE):
             break
         # Normalising happens beside the recursion, which does not wait for the division.
+        prefetch(rows + (t + 64) * n)
         total = lane(lane_sum(sums), 0)
         inverse = 1.0 / total
         block.masses[t] = total * normaliser

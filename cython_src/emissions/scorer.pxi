@@ -37,26 +37,34 @@ cdef class Scorer(Parameters):
     ) noexcept nogil:
         """`score`, as the recursions take it: shifted, and also exponentiated if `scaled`."""
         cdef const double* x = stage(frames, staged)
-        cdef Py_ssize_t t, j, count = frames.count, padded = self.padded, width = self.width
+        cdef Py_ssize_t count = frames.count, padded = self.padded, width = self.width
         cdef Py_ssize_t valid = self.score(x, count, block.logs, scratch)
-        cdef double* logs = block.logs
-        cdef double* shifts = block.shifts
-        cdef double* out = block.scaled
-        cdef vec top
         if valid < count:
             return valid
-        for t in range(count):
-            # The next block's frames arrive from memory while this one is worked on.
-            for j in range(0, width, 8):
-                prefetch(x + (count + t) * width + j)
-            top = finite_or_lowest(row_max(logs + t * padded, padded))
-            shifts[t] = lane(top, 0)
-            for j from t * padded <= j < (t + 1) * padded by LANES:
-                store(logs + j, load(logs + j) - top)
-        if scaled:
-            for j from 0 <= j < count * padded by LANES:
-                store(out + j, vector_exp(load(logs + j)))
+        if padded == LANES:
+            shift_scores(block[0], count, LANES, scaled, x + count * width, width)
+        else:
+            shift_scores(block[0], count, padded, scaled, x + count * width, width)
         return count
+
+
+cdef inline void shift_scores(
+    Block block, Py_ssize_t count, Py_ssize_t padded, bint scaled, const double* coming,
+    Py_ssize_t width,
+) noexcept nogil:
+    cdef Py_ssize_t t, j
+    cdef vec value
+    for t in range(count):
+        block.shifts[t] = lane(finite_or_lowest(row_max(block.logs + t * padded, padded)), 0)
+    for t in range(count):
+        # The next block's frames arrive from memory while this one is worked on.
+        for j in range(0, width, 8):
+            prefetch(coming + t * width + j)
+        for j from t * padded <= j < (t + 1) * padded by LANES:
+            value = load(block.logs + j) - block.shifts[t]
+            store(block.logs + j, value)
+            if scaled:
+                store(block.scaled + j, vector_exp(value))
 
 
 cdef inline bint all_ordinary(const double* x, Py_ssize_t size) noexcept nogil:

@@ -39,11 +39,13 @@ class Corpus:
             Shard(index, group, MEMORY_BYTES // len(groups)) for index, group in enumerate(groups)
         ]
         self._pool: ThreadPoolExecutor | None = None
+        self._threads = min(threads or _cores(), len(groups))
+        self._is_lazy = is_lazy(recordings[0].observations)
         if executor is not None:
             # As a task's result, a shard stays on its worker, and is rebuilt if that one dies.
             self._shards = executor.map(_resident, self._shards, pure=False)
-        elif (workers := min(threads or _cores(), len(groups))) > 1:
-            self._pool = ThreadPoolExecutor(workers)
+        elif self._threads > 1:
+            self._pool = ThreadPoolExecutor(self._threads - 1)
 
     def __len__(self) -> int:
         return len(self._shards)
@@ -62,9 +64,29 @@ class Corpus:
         if self._cluster is not None:
             futures = self._cluster.map(call, self._shards, pure=False)
             results = self._cluster.gather(futures)
+        elif self._pool and (method is Shard.statistics or self._is_lazy):
+            results = self._on_threads(call, self._pool)
         else:
-            results = (self._pool.map if self._pool else map)(call, self._shards)
+            results = map(call, self._shards)  # nothing in it releases the GIL
         return [_unwrapped(result) for result in results]
+
+    def _on_threads(self, call: "_Call", pool: ThreadPoolExecutor) -> list[Any]:
+        """The calling thread works too: waking a thread for each shard costs as much as a shard."""
+        indexes = list(range(len(self._shards)))
+        turns, results = iter(indexes), {}
+
+        def work() -> None:
+            for index in turns:
+                results[index] = call(self._shards[index])
+
+        others = [pool.submit(work) for _ in range(self._threads - 1)]
+        try:
+            work()
+        finally:
+            indexes.clear()  # after an interrupt, the others stop at their next shard
+        for future in others:
+            future.result()
+        return [results[index] for index in range(len(self._shards))]
 
     def statistics(self, jobs: list[Job]) -> list[Statistics]:
         if self._pool:
