@@ -17,6 +17,7 @@ cdef enum:
 cdef struct Block:
     double* logs
     double* scaled
+    bint has_scaled  # if not, the forward pass fills them in as it goes
     double* shifts
     double* masses  # P(frame | past) = mass * exp(shift)
     double* work  # three padded rows, then the terms of the busiest vector

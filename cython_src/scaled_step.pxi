@@ -10,6 +10,17 @@ cdef inline bint any_state_below(
     return low
 
 
+cdef enum:
+    # How many frames ahead a row's exp starts. It then fills the time that the recursion waits.
+    EXP_LEAD = 3
+
+
+cdef inline void scale_row(Block block, Py_ssize_t t, Py_ssize_t padded) noexcept nogil:
+    cdef Py_ssize_t j
+    for j from t * padded <= j < (t + 1) * padded by LANES:
+        store(block.scaled + j, vector_exp(load(block.logs + j)))
+
+
 cdef inline Py_ssize_t scaled_steps(
     const Chain* shared, double* belief, Block block, Py_ssize_t t, Py_ssize_t stop, double* rows,
     int small,
@@ -27,7 +38,12 @@ cdef inline Py_ssize_t scaled_steps(
     cdef vec term, sums
     if small:
         copy(predicted, belief + PREDICTED, padded)
+    cdef Py_ssize_t unscaled_stop = 0 if block.has_scaled else stop
+    for v in range(t, min(t + EXP_LEAD, unscaled_stop)):
+        scale_row(block, v, padded)
     while t < stop:
+        if t + EXP_LEAD < unscaled_stop:
+            scale_row(block, t + EXP_LEAD, padded)
         sums = load(predicted) * load(block.scaled + t * padded)
         store(joint, sums)
         for v in range(1, padded // LANES):

@@ -70,10 +70,11 @@ cdef class CategoricalScorer(Scorer):
         return valid
 
     cdef Py_ssize_t prepare(
-        self, Frames frames, const Block* block, bint scaled, double* staged, double* scratch
+        self, Frames frames, Block* block, bint scaled, double* staged, double* scratch
     ) noexcept nogil:
         cdef int32_t* rows = <int32_t*>scratch
         cdef Py_ssize_t valid = self.rows_of_frames(frames, staged, rows)
+        block.has_scaled = scaled
         if self.padded == LANES:
             self.look_up(rows, valid, LANES, block[0], scaled)
         else:

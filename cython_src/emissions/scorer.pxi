@@ -33,38 +33,35 @@ cdef class Scorer(Parameters):
         self.accumulate(stage(frames, staged), frames.count, weights, statistics, scratch)
 
     cdef Py_ssize_t prepare(
-        self, Frames frames, const Block* block, bint scaled, double* staged, double* scratch
+        self, Frames frames, Block* block, bint scaled, double* staged, double* scratch
     ) noexcept nogil:
-        """`score`, as the recursions take it: shifted, and also exponentiated if `scaled`."""
+        """`score`, as the recursions take it: shifted. `scaled` says that exps will be wanted."""
         cdef const double* x = stage(frames, staged)
         cdef Py_ssize_t count = frames.count, padded = self.padded, width = self.width
         cdef Py_ssize_t valid = self.score(x, count, block.logs, scratch)
+        block.has_scaled = False
         if valid < count:
             return valid
         if padded == LANES:
-            shift_scores(block[0], count, LANES, scaled, x + count * width, width)
+            shift_scores(block[0], count, LANES, x + count * width, width)
         else:
-            shift_scores(block[0], count, padded, scaled, x + count * width, width)
+            shift_scores(block[0], count, padded, x + count * width, width)
         return count
 
 
 cdef inline void shift_scores(
-    Block block, Py_ssize_t count, Py_ssize_t padded, bint scaled, const double* coming,
-    Py_ssize_t width,
+    Block block, Py_ssize_t count, Py_ssize_t padded, const double* coming, Py_ssize_t width
 ) noexcept nogil:
     cdef Py_ssize_t t, j
-    cdef vec value
-    for t in range(count):
-        block.shifts[t] = lane(finite_or_lowest(row_max(block.logs + t * padded, padded)), 0)
+    cdef vec top
     for t in range(count):
         # The next block's frames arrive from memory while this one is worked on.
         for j in range(0, width, 8):
             prefetch(coming + t * width + j)
+        top = finite_or_lowest(row_max(block.logs + t * padded, padded))
+        block.shifts[t] = lane(top, 0)
         for j from t * padded <= j < (t + 1) * padded by LANES:
-            value = load(block.logs + j) - block.shifts[t]
-            store(block.logs + j, value)
-            if scaled:
-                store(block.scaled + j, vector_exp(value))
+            store(block.logs + j, load(block.logs + j) - top)
 
 
 cdef inline bint all_ordinary(const double* x, Py_ssize_t size) noexcept nogil:
