@@ -31,18 +31,34 @@ cdef inline int32_t* survivor_row(const Survivors* stream, Py_ssize_t frame) noe
     return <int32_t*>row_of(&stream.rows, frame)
 
 
-cdef inline void follow_best(Survivors* stream, Py_ssize_t frame, int32_t state) noexcept nogil:
+cdef inline void follow_best(
+    int32_t* row, const int32_t* oldest, Py_ssize_t step, int32_t state
+) noexcept nogil:
     """Trace back from `state`, only as far as where the path joins the previous best."""
-    cdef int32_t* row = survivor_row(stream, frame)
-    cdef const int32_t* oldest = survivor_row(stream, stream.released)
-    cdef Py_ssize_t step = stream.rows.row_bytes // sizeof(int32_t)
     row[ON_BEST_PATH] = state
     while row > oldest:
-        state = row[POINTERS + state]
+        state = (row + POINTERS)[state]
         row -= step
         if row[ON_BEST_PATH] == state:
             break
         row[ON_BEST_PATH] = state
+
+
+cdef Py_ssize_t meet_deadlines(
+    int32_t* row, int32_t* oldest, Py_ssize_t step, Py_ssize_t lag, const int32_t* leaders,
+    Py_ssize_t count, int64_t* due,
+) noexcept nogil:
+    """Follow the best path through `count` new rows, and list the states that fall due."""
+    cdef Py_ssize_t t, waiting = min(lag - (row - oldest) // step, count)
+    for t in range(waiting):
+        follow_best(row + t * step, oldest, step, leaders[t])
+    row += waiting * step
+    for t in range(count - waiting):
+        follow_best(row, oldest, step, leaders[waiting + t])
+        due[t] = oldest[ON_BEST_PATH]
+        row += step
+        oldest += step
+    return count - waiting
 
 
 cdef void find_agreement(const Chain* chain, Survivors* stream, double* work) noexcept nogil:
@@ -135,61 +151,57 @@ cdef inline void release(
 
 
 cdef bint decode_frames(
-    const Policy* policy, Survivors* kept, const double* scores, Py_ssize_t frames,
-    Release* kept_out, Work* work,
+    const Policy* policy, Survivors* stream, const double* scores, Py_ssize_t frames,
+    Release* out, Work* work,
 ) noexcept nogil:
     """Take padded rows of scores, and release every state that is due."""
     cdef const Chain* chain = policy.chain
-    cdef Py_ssize_t t, count, first, lag = policy.lag, step = POINTERS + chain.n
+    cdef Py_ssize_t t, count, first, due, lag = policy.lag, step = POINTERS + chain.n
     cdef int32_t* leaders = <int32_t*>work.block.masses
-    cdef Trellis trellis = Trellis(kept.paths, 0.0, NULL, step, leaders, work.block.work)
-    cdef Survivors stream
-    cdef Release out = kept_out[0]
+    cdef Trellis trellis = Trellis(stream.paths, 0.0, NULL, step, leaders, work.block.work)
     cdef int32_t* rows
     cdef int32_t state
     while frames:
-        count, first = min(frames, work.frames), kept.seen
+        count, first = min(frames, work.frames), stream.seen
         if policy.eager:
             # Stop at the first deadline that is not agreed on, to look at that moment's survivors.
-            count = min(count, kept.agreed + lag + 1 - first)
-        rows = <int32_t*>room_for(&kept.rows, kept.released, first, count)
+            count = min(count, stream.agreed + lag + 1 - first)
+        rows = <int32_t*>room_for(&stream.rows, stream.released, first, count)
         if policy.legal:
             memcpy(
-                room_for(&kept.scores, kept.released, first, count), scores,
-                count * kept.scores.row_bytes,
+                room_for(&stream.scores, stream.released, first, count), scores,
+                count * stream.scores.row_bytes,
             )
         trellis.pointers = rows + POINTERS
         t = extend_paths(chain, &trellis, scores, count, first == 0)
         if t < count:
             return fail(work, IMPOSSIBLE_FRAME, first + t)
-        kept.seen += count
+        stream.seen += count
         if policy.eager:
             for t in range(count):
                 rows[t * step + SURVIVOR_COUNT] = 0
-            find_agreement(chain, kept, work.block.work)
-        stream = kept[0]  # a copy that can live in registers
-        for t in range(count):
-            follow_best(&stream, first + t, leaders[t])
-            if first + t - stream.released < lag:
-                continue
-            state = survivor_row(&stream, stream.released)[ON_BEST_PATH]
-            if may_follow(policy, &stream, state):
-                release(&stream, &out, state, stream.released < stream.agreed)
-                continue
-            kept[0] = stream
-            if not find_detour(chain, kept, lag + 1, False, work):
+            find_agreement(chain, stream, work.block.work)
+        due = meet_deadlines(
+            rows, survivor_row(stream, stream.released), step, lag, leaders, count, out.path
+        )
+        if due and not (policy.eager or policy.legal):
+            stream.released, stream.last_released = stream.released + due, out.path[due - 1]
+            out.path, due = out.path + due, 0
+        for t in range(due):
+            if may_follow(policy, stream, out.path[0]):
+                release(stream, out, out.path[0], stream.released < stream.agreed)
+            elif find_detour(chain, stream, lag + 1, False, work):
+                release(stream, out, (<int64_t*>work.extra)[0], False)
+            else:
                 return fail(work, NO_LEGAL_STEP, stream.released)
-            release(&stream, &out, (<int64_t*>work.extra)[0], False)
         while stream.released < stream.agreed:
-            state = survivor_row(&stream, stream.released)[ON_BEST_PATH]
-            if not may_follow(policy, &stream, state):
+            state = survivor_row(stream, stream.released)[ON_BEST_PATH]
+            if not may_follow(policy, stream, state):
                 break  # a detour may still change until the deadline
-            release(&stream, &out, state, True)
+            release(stream, out, state, True)
         stream.agreed = max(stream.agreed, stream.released)
-        kept[0] = stream
         scores += count * chain.padded
         frames -= count
-    kept_out[0] = out
     return True
 
 
@@ -202,7 +214,8 @@ cdef bint release_tail(
     cdef int32_t state
     if stream.released < stream.seen:
         follow_best(
-            stream, stream.seen - 1, best_last_state(policy.chain, stream.paths, True, &score)
+            survivor_row(stream, stream.seen - 1), survivor_row(stream, stream.released),
+            POINTERS + policy.chain.n, best_last_state(policy.chain, stream.paths, True, &score),
         )
     while stream.released < stream.seen:
         state = survivor_row(stream, stream.released)[ON_BEST_PATH]

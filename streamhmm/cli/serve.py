@@ -1,5 +1,6 @@
 """`streamhmm serve`: decode named streams for clients, and publish the updates."""
 
+import gc
 import signal
 from pathlib import Path
 from typing import Annotated
@@ -101,4 +102,5 @@ def serve(
         server.stop()  # so that `run` only closes the sockets and the state folder
         raise
     finally:
-        server.run()
+        gc.freeze()  # what is loaded by now need not be scanned while clients wait
+    server.run()
