@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import astuple
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -108,14 +108,11 @@ class HMM(Frozen):
     @cached_property
     def fingerprint(self) -> str:
         """A digest of every parameter and name, the same on every machine."""
-        import hashlib
+        from streamhmm.fingerprint import digest_of
 
-        digest = hashlib.sha256()
         parts = (self.start, *self.arcs, self.emission, self.end, self.states, self.features)
-        _feed(digest.update, parts)
-        if self.audio or self.labels:
-            _feed(digest.update, (self.audio and astuple(self.audio), self.labels))
-        return digest.hexdigest()
+        speech = (self.audio and astuple(self.audio), self.labels)
+        return digest_of(parts, speech) if any(speech) else digest_of(parts)
 
     def replace(self, **changes: Any) -> Self:
         """A model with some constructor arguments changed."""
@@ -221,7 +218,7 @@ class HMM(Frozen):
             return self.emission.encode(as_frames(x, self.n_features, self.features), self.n_states)
         except BadValue as bad:
             bad.frame += offset
-            raise _described(bad, self.features) from None
+            raise bad.described(self.features) from None
 
     @property
     def kernels(self) -> Kernels:
@@ -235,7 +232,7 @@ class HMM(Frozen):
 
     def engine_with(self, transitions: Transitions, scorer: Scorer) -> Engine:
         # The engine must not refer back to the model, or each would wait for the cycle collector.
-        explain = partial(_refusal, self.emission, self.n_states, self.features)
+        explain = partial(self.emission.refusal, self.n_states, self.features)
         return self.kernels.Engine(transitions, scorer, explain)
 
     @cached_property
@@ -266,32 +263,3 @@ def _checked_labels(labels: object, n: int) -> tuple[str, ...] | None:
     if len(listed) != n:
         raise Error(f"labels has {len(listed)} entries, but the model needs one for each of {n}")
     return listed
-
-
-def _refusal(
-    emission: Emission, n: int, features: tuple[str, ...] | None, frame: int, values: list[float]
-) -> Error:
-    column, wanted = emission.objection(np.array(values), n) or (0, "valid for this model")
-    return _described(BadValue(frame, column, values[column], wanted), features)
-
-
-def _described(bad: BadValue, features: tuple[str, ...] | None) -> Error:
-    feature = repr(features[bad.column]) if features else bad.column
-    value = bad.value.item() if isinstance(bad.value, np.generic) else bad.value
-    shown = repr(value).removesuffix(".0")
-    return Error(f"frame {bad.frame}, feature {feature}: {shown} is not {bad.wanted}")
-
-
-def _feed(update: Callable[[bytes], None], value: object) -> None:
-    """Stored snapshots hold fingerprints, so these bytes must never change."""
-    if isinstance(value, Emission):
-        _feed(update, (value.family, *value.arguments().values()))
-    elif isinstance(value, tuple):
-        update(b"(%d" % len(value))
-        for item in value:
-            _feed(update, item)
-    elif isinstance(value, np.ndarray):
-        update(f"[{value.shape}".encode())
-        update(value.astype("<f8").tobytes())
-    else:
-        update(f"{value!a};".encode())

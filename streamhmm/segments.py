@@ -11,7 +11,7 @@ from streamhmm.errors import Error
 from streamhmm.model import HMM
 
 if TYPE_CHECKING:
-    from streamhmm.service.protocol import ModelInfo
+    from streamhmm.service.messages import ModelInfo
 
 
 class Segment(NamedTuple):

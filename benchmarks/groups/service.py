@@ -43,8 +43,8 @@ def _process(*arguments: str) -> Iterator[str]:
 
 
 @contextmanager
-def _connections() -> Iterator[tuple[sh.Client, zmq.Socket]]:
-    cores.pin(2)
+def _connections(core_count: int = 2) -> Iterator[tuple[sh.Client, zmq.Socket]]:
+    cores.pin(core_count)
     with tempfile.TemporaryDirectory() as folder, zmq.Context() as context:
         workload("sensor").model().save(Path(folder, "sensor.json"))
         serve = ("streamhmm", "serve", folder, "--bind", ANY_PORT, "--publish", ANY_PORT)
@@ -80,13 +80,13 @@ def _require_local_answer(update: sh.Update, frames: Any) -> None:
         raise AssertionError("the server's answer differs from a local decoder's")
 
 
-def _round_trip(_: int) -> Finding:
+def _round_trip(core_count: int, _: int) -> Finding:
     x, request = workload("sensor").x[:TRIPS], _echo_request(1)
 
     def percentiles(trip: Callable[[Any], Any]) -> Any:
         return 1e6 * np.percentile([_seconds(partial(trip, frame)) for frame in x], [50, 99])
 
-    with _connections() as (client, echo):
+    with _connections(core_count) as (client, echo):
         stream = client.open("one")
         ours, bare = _in_turns(
             lambda: percentiles(stream.push),
@@ -141,7 +141,9 @@ def _push_many(_: int) -> Finding:
 
 
 def cells() -> Iterator[Study]:
-    yield Study("service/round-trip", HEADING, _round_trip)
+    yield Study("service/round-trip", HEADING, partial(_round_trip, 2))
+    # On one core no time goes into waking an idle one, so our own work shows in full.
+    yield Study("service/round-trip-1-core", HEADING, partial(_round_trip, 1))
     yield Study("service/pipelined-1", HEADING, partial(_pipelined, 1, 10_000))
     yield Study("service/pipelined-256", HEADING, partial(_pipelined, 256, 2_000))
     yield Study("service/push-many", HEADING, _push_many)

@@ -15,7 +15,7 @@ from rich.text import Text
 from streamhmm.checks import Floats
 from streamhmm.cli.terminal import counted
 from streamhmm.io.text import printable
-from streamhmm.service.protocol import StreamState
+from streamhmm.service.messages import StreamState
 from streamhmm.service.update import StreamUpdate
 
 COLOURS = ("cyan", "yellow", "green", "magenta", "blue", "red")

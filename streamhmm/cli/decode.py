@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from streamhmm.cli.output import Output
     from streamhmm.io.inputs import Sequence
     from streamhmm.io.tables import Batch
-    from streamhmm.service.protocol import ModelInfo
+    from streamhmm.service.messages import ModelInfo
 
 DEFAULT_LAG = 32
 
@@ -95,8 +95,7 @@ def decode_stream(decoder: "sh.Decoder", sequence: "Sequence", output: "Output")
     except sh.Error:
         # A pipe cannot be read again, so the rows that wait on the lag get their answer.
         with suppress(sh.Error):
-            local = isinstance(decoder, sh.Decoder)
-            output.add(decoder.finish(ended=False) if local else decoder.finish())
+            output.add(decoder.finish(ended=False))
         output.close()
         raise
     output.close()

@@ -10,7 +10,7 @@ from streamhmm.io.segmented import SegmentWriter
 
 if TYPE_CHECKING:
     from streamhmm.io.inputs import Sequence
-    from streamhmm.service.protocol import ModelInfo
+    from streamhmm.service.messages import ModelInfo
 
 
 class Output:

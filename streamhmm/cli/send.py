@@ -17,7 +17,7 @@ from streamhmm.service import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     from streamhmm.io.inputs import Sequence
-    from streamhmm.service.protocol import ModelInfo
+    from streamhmm.service.messages import ModelInfo
 
 
 @reads_input
@@ -124,10 +124,10 @@ class _Sender:
         with self._uninterrupted():
             return self._stream.push(chunk)
 
-    def finish(self) -> Any:
+    def finish(self, ended: bool = True) -> Any:
         with self._uninterrupted():
             self._stream.checkpoint()
-            return self._stream.finish()
+            return self._stream.finish(ended)
 
     @contextmanager
     def leaving_nothing_unsaved(self) -> Iterator[None]:
@@ -139,7 +139,7 @@ class _Sender:
             yield
         except (KeyboardInterrupt, OSError):
             with suppress(Error):
-                self.finish()
+                self.finish(ended=False)
             raise
         except SystemExit:
             with suppress(Error):

@@ -13,7 +13,7 @@ from streamhmm.errors import Error
 from streamhmm.io.text import printable
 
 if TYPE_CHECKING:
-    from streamhmm.service.protocol import Report
+    from streamhmm.service.messages import Report
 
 
 def status(

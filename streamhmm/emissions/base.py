@@ -39,6 +39,12 @@ class BadValue(Error):
         super().__init__(frame, column, value, wanted)
         self.frame, self.column, self.value, self.wanted = frame, column, value, wanted
 
+    def described(self, features: tuple[str, ...] | None) -> Error:
+        feature = repr(features[self.column]) if features else self.column
+        value = self.value.item() if isinstance(self.value, np.generic) else self.value
+        shown = repr(value).removesuffix(".0")
+        return Error(f"frame {self.frame}, feature {feature}: {shown} is not {self.wanted}")
+
 
 class Emission(Frozen, ABC):
     """The distribution of a frame in each state. Array parameters have the state as first axis."""
@@ -117,6 +123,13 @@ class Emission(Frozen, ABC):
             np.abs(values) >= LARGEST_VALUE,
             f"a finite number below {LARGEST_VALUE:g} in size",
         )
+
+    def refusal(
+        self, n_states: int, features: tuple[str, ...] | None, frame: int, values: list[float]
+    ) -> Error:
+        """The error for a frame that the kernel refused."""
+        column, wanted = self.objection(np.array(values), n_states) or (0, "valid for this model")
+        return BadValue(frame, column, values[column], wanted).described(features)
 
     def replace(self, **changes: Any) -> Self:
         return type(self)(**self.arguments() | changes)

@@ -13,8 +13,8 @@ import zmq.asyncio
 from streamhmm.checks import Floats
 from streamhmm.service import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, many, session
 from streamhmm.service.link import Exchange, Links, Wait
+from streamhmm.service.messages import ModelInfo, Report, StreamState
 from streamhmm.service.producer import Producer, save_all
-from streamhmm.service.protocol import ModelInfo, Report, StreamState
 from streamhmm.service.security import KeyPath, credentials
 from streamhmm.service.subscription import LISTEN_SECONDS, Subscription
 from streamhmm.service.update import StreamUpdate
@@ -76,8 +76,8 @@ class AsyncStream(session.StreamHandle):
     async def push_all(self, chunks: Iterable[Any]) -> list[StreamUpdate]:
         return await self._run(self.producer.push_all(chunks))
 
-    async def finish(self) -> StreamUpdate:
-        return await self._run(self.producer.finish())
+    async def finish(self, ended: bool = True) -> StreamUpdate:
+        return await self._run(self.producer.finish(ended))
 
     async def forecast(self, steps: int) -> Floats:
         return await self._run(self.producer.forecast(steps))

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from streamhmm.errors import Error
 from streamhmm.frames import is_missing
 from streamhmm.service.errors import ServiceError
-from streamhmm.service.protocol import Decoded, Encoding, parse, to_json
+from streamhmm.service.messages import Decoded, Encoding
+from streamhmm.service.protocol import parse, to_json
 from streamhmm.service.update import StreamUpdate
 
 _ARRAYS = ("filtered", "surprise", "path", "smoothed", "certain")

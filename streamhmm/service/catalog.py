@@ -10,7 +10,8 @@ from streamhmm import HMM, load
 from streamhmm.errors import Error
 from streamhmm.io.kinds import kinds_of
 from streamhmm.io.text import printable
-from streamhmm.service.protocol import ModelInfo, choose_model
+from streamhmm.service.messages import ModelInfo
+from streamhmm.service.protocol import choose_model
 
 log = logging.getLogger(__name__)
 

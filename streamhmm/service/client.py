@@ -7,8 +7,8 @@ from streamhmm.checks import Floats
 from streamhmm.service import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, many, session
 from streamhmm.service.blocking import Runner
 from streamhmm.service.link import Links
+from streamhmm.service.messages import ModelInfo, Report, StreamState
 from streamhmm.service.producer import Producer, save_all
-from streamhmm.service.protocol import ModelInfo, Report, StreamState
 from streamhmm.service.security import KeyPath, credentials
 from streamhmm.service.update import StreamUpdate
 
@@ -31,9 +31,9 @@ class Stream(session.StreamHandle):
         """`push` each chunk, without waiting for one answer before sending the next."""
         return self._run(self.producer.push_all(chunks))
 
-    def finish(self) -> StreamUpdate:
+    def finish(self, ended: bool = True) -> StreamUpdate:
         """Release the tail of the path, and free the stream's name."""
-        return self._run(self.producer.finish())
+        return self._run(self.producer.finish(ended))
 
     def forecast(self, steps: int) -> Floats:
         """As `Decoder.forecast`."""

@@ -5,21 +5,13 @@ from itertools import islice
 from xxhash import xxh3_64_intdigest as digest
 
 from streamhmm import Error
-from streamhmm.service import limits, protocol
+from streamhmm.service import limits, messages, protocol
 from streamhmm.service.arrays import unpack_frames
 from streamhmm.service.checkpoints import BATCH
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.history import Entry
-from streamhmm.service.protocol import (
-    Checkpoint,
-    Finish,
-    Forecast,
-    Open,
-    Push,
-    PushMany,
-    Snapshot,
-    pack,
-)
+from streamhmm.service.messages import Checkpoint, Finish, Forecast, Open, Push, PushMany, Snapshot
+from streamhmm.service.protocol import pack
 from streamhmm.service.stream import FINISH_CHECKSUM, ServedStream
 from streamhmm.service.streams import Streams
 
@@ -29,7 +21,7 @@ def open_stream(streams: Streams, request: Open, body: bytes) -> bytes:
     stream = streams.open(request, body)
     decoder = stream.open_decoder()
     return pack(
-        protocol.Opened(
+        messages.Opened(
             request.id,
             stream.name,
             stream.lease,
@@ -141,7 +133,7 @@ def _decoded_many(
 ) -> bytes:
     updates = [entry.update for entry in entries]
     smoothing = updates if updates and updates[0].smoothed is not None else []
-    header = protocol.DecodedMany(
+    header = messages.DecodedMany(
         request_id,
         refused,
         [entry.info.version for entry in entries],
@@ -155,7 +147,7 @@ def _decoded_many(
     return pack(header, b"".join([update.packed(b"") for update in updates]))
 
 
-def _settled(streams: Streams, request: protocol.Leased) -> ServedStream:
+def _settled(streams: Streams, request: messages.Leased) -> ServedStream:
     stream = streams.leased(request.stream, request.lease)
     stream.roll_back()
     streams.account(stream)
@@ -167,7 +159,7 @@ def finish(streams: Streams, request: Finish, _: bytes) -> bytes:
     entry = None if stream.expired else stream.repeat(request.offset, 0, FINISH_CHECKSUM)
     if entry is None:
         stream.require_next(request.offset)
-        entry = streams.end(stream, expired=False)
+        entry = streams.end(stream, expired=False, ended=request.ended)
     return stream.message(entry, request.id)
 
 
@@ -175,12 +167,12 @@ def forecast(streams: Streams, request: Forecast, _: bytes) -> bytes:
     stream = _settled(streams, request)
     decoder = stream.require_next(request.offset)
     stream.require_room(request.offset, request.steps)
-    return pack(protocol.Data(request.id), decoder.forecast(request.steps).astype("<f8").tobytes())
+    return pack(messages.Data(request.id), decoder.forecast(request.steps).astype("<f8").tobytes())
 
 
 def snapshot(streams: Streams, request: Snapshot, _: bytes) -> bytes:
     decoder = _settled(streams, request).require_next(request.offset)
-    return pack(protocol.Data(request.id), decoder.snapshot())
+    return pack(messages.Data(request.id), decoder.snapshot())
 
 
 def checkpoint(streams: Streams, request: Checkpoint, _: bytes) -> bytes:
@@ -190,4 +182,4 @@ def checkpoint(streams: Streams, request: Checkpoint, _: bytes) -> bytes:
         # A producer that is closing asks for each of its streams, which can share one sync.
         others = (s for s in islice(streams.checkpoints.waiting, BATCH) if not s.uncommitted)
         streams.checkpoints.sync(list({stream, *others}))
-    return pack(protocol.Saved(request.id, stream.durable))
+    return pack(messages.Saved(request.id, stream.durable))

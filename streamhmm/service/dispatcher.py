@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any
 
 from streamhmm.errors import Error
-from streamhmm.service import decoding, limits, protocol
+from streamhmm.service import decoding, limits, messages, protocol
 from streamhmm.service.errors import ServiceError
-from streamhmm.service.protocol import CHANGES, UPDATES, Refusal, pack, stream_topic
+from streamhmm.service.messages import Refusal
+from streamhmm.service.protocol import CHANGES, UPDATES, pack, stream_topic
 from streamhmm.service.streams import Streams
 
 log = logging.getLogger(__name__)
@@ -19,26 +20,25 @@ log = logging.getLogger(__name__)
 class Dispatcher:
     def __init__(self, streams: Streams, publish_address: str) -> None:
         self.streams = streams
-        self.subscriptions: set[bytes] = set()  # nothing is packed for a topic that nobody takes
         self.errors: Counter[str] = Counter()
         self.dropped_replies = self._replayed_updates = self._replay_misses = 0
         self._marks: list[bytes] = []
         self._publish_address = publish_address
         self._started = time.monotonic()
         self._handlers: dict[type, Callable[[Any, bytes], bytes]] = {
-            protocol.Push: partial(decoding.push, streams),
-            protocol.PushMany: partial(decoding.push_many, streams),
-            protocol.Open: partial(decoding.open_stream, streams),
-            protocol.Finish: partial(decoding.finish, streams),
-            protocol.Forecast: partial(decoding.forecast, streams),
-            protocol.Snapshot: partial(decoding.snapshot, streams),
-            protocol.Checkpoint: partial(decoding.checkpoint, streams),
-            protocol.Hello: self._welcome,
-            protocol.Ping: self._ping,
-            protocol.Locate: self._locate,
-            protocol.Replay: self._replay,
-            protocol.Current: self._current,
-            protocol.Status: lambda request, _: pack(self.report(request.id)),
+            messages.Push: partial(decoding.push, streams),
+            messages.PushMany: partial(decoding.push_many, streams),
+            messages.Open: partial(decoding.open_stream, streams),
+            messages.Finish: partial(decoding.finish, streams),
+            messages.Forecast: partial(decoding.forecast, streams),
+            messages.Snapshot: partial(decoding.snapshot, streams),
+            messages.Checkpoint: partial(decoding.checkpoint, streams),
+            messages.Hello: self._welcome,
+            messages.Ping: self._ping,
+            messages.Locate: self._locate,
+            messages.Replay: self._replay,
+            messages.Current: self._current,
+            messages.Status: lambda request, _: pack(self.report(request.id)),
         }
 
     def answer(self, message: bytes) -> bytes:
@@ -60,25 +60,25 @@ class Dispatcher:
 
     def publications(self) -> list[bytes]:
         """What is to be published since the last call."""
-        messages, wanted = [], self.subscriptions
-        for stream, entry in self.streams.unpublished if wanted else ():
+        packed, wanted = [], self.streams.subscriptions
+        for stream, entry in self.streams.unpublished:
             for kind in (UPDATES, CHANGES) if entry.changed else (UPDATES,):
                 topic = stream_topic(kind, stream.name)
                 if kind in wanted or topic in wanted or b"" in wanted:
-                    messages.append(topic + stream.message(entry))
+                    packed.append(topic + stream.message(entry))
         self.streams.unpublished.clear()
         if self._marks:
-            messages += self._marks
+            packed += self._marks
             self._marks.clear()
-        return messages
+        return packed
 
-    def report(self, request_id: int = 0) -> protocol.Report:
+    def report(self, request_id: int = 0) -> messages.Report:
         """Safe to call from another thread."""
         streams = self.streams
         by_model: dict[str, dict[str, int]] = {}
         for (name, version), count in dict(streams.versions).items():
             by_model.setdefault(name, {})[version] = count
-        return protocol.Report(
+        return messages.Report(
             request_id,
             streams.run,
             time.monotonic() - self._started,
@@ -96,13 +96,13 @@ class Dispatcher:
             dict(self.errors),
         )
 
-    def _welcome(self, request: protocol.Hello, _: bytes) -> bytes:
+    def _welcome(self, request: messages.Hello, _: bytes) -> bytes:
         protocol.check_version(request.protocol)
         models = list(self.streams.catalog.descriptions().values())
         run, publish = self.streams.run, self._publish_address
-        return pack(protocol.Welcome(request.id, protocol.VERSION, run, publish, models))
+        return pack(messages.Welcome(request.id, protocol.VERSION, run, publish, models))
 
-    def _ping(self, request: protocol.Ping, _: bytes) -> bytes:
+    def _ping(self, request: messages.Ping, _: bytes) -> bytes:
         streams = self.streams
         since = request.since if request.run == streams.run else None
         if since is not None and since < streams.discarded_tick:
@@ -117,30 +117,30 @@ class Dispatcher:
             ]
         )
         positions = [s.position() for s in chosen if since is None or s.tick > since]
-        mark = protocol.Mark(request.id, streams.run, streams.tick, since is None, positions)
+        mark = messages.Mark(request.id, streams.run, streams.tick, since is None, positions)
         self._marks.append(protocol.mark_topic(request.token) + pack(mark))
-        return pack(protocol.Pong(request.id, streams.run))
+        return pack(messages.Pong(request.id, streams.run))
 
-    def _locate(self, request: protocol.Locate, _: bytes) -> bytes:
+    def _locate(self, request: messages.Locate, _: bytes) -> bytes:
         positions = [stream.position() for stream in self.streams.uses_of(request.stream)]
-        return pack(protocol.Located(request.id, positions[::-1]))
+        return pack(messages.Located(request.id, positions[::-1]))
 
-    def _replay(self, request: protocol.Replay, _: bytes) -> bytes:
+    def _replay(self, request: messages.Replay, _: bytes) -> bytes:
         """The oldest updates still held that reach past `start`."""
         stream = self.streams.by_epoch.get(request.epoch)
-        messages, room, reached = [], limits.REPLAY_REPLY_BYTES, False
+        packed, room, reached = [], limits.REPLAY_REPLY_BYTES, False
         if stream and stream.name == request.stream:
             for entry in stream.history:
                 if entry.stop > request.start or entry.final:
                     reached = reached or entry.update.offset <= request.start
-                    messages.append(stream.message(entry))
+                    packed.append(stream.message(entry))
                     if (room := room - entry.size) < 0:
                         break
-        self._replayed_updates += len(messages)
+        self._replayed_updates += len(packed)
         self._replay_misses += not reached
-        return pack(protocol.Replayed(request.id, list(map(len, messages))), b"".join(messages))
+        return pack(messages.Replayed(request.id, list(map(len, packed))), b"".join(packed))
 
-    def _current(self, request: protocol.Current, _: bytes) -> bytes:
+    def _current(self, request: messages.Current, _: bytes) -> bytes:
         stream = self.streams.latest.get(request.stream)
         if stream is None:
             raise ServiceError(f"there is no stream {request.stream!r:.300}", "unknown_stream")

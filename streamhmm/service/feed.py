@@ -7,12 +7,13 @@ asked for again, and what comes twice, as it does after a restart, is dropped.
 import secrets
 from collections import OrderedDict, deque
 
-from streamhmm.service import limits, protocol
+from streamhmm.service import limits, messages, protocol
 from streamhmm.service.arrays import unpack_update
 from streamhmm.service.errors import MissedFrames
 from streamhmm.service.link import Exchange, Link, next_id
+from streamhmm.service.messages import Decoded, Mark, Position
 from streamhmm.service.place import Place
-from streamhmm.service.protocol import Decoded, Mark, Position, expect
+from streamhmm.service.protocol import expect
 from streamhmm.service.update import StreamUpdate
 
 Event = StreamUpdate | MissedFrames
@@ -38,7 +39,7 @@ class Feed:
         return [*updates, protocol.mark_topic(self._token)]
 
     def ping(self) -> bytes:
-        ping = protocol.Ping(next_id(), self._token, self._streams, self.marked_run, self._tick)
+        ping = messages.Ping(next_id(), self._token, self._streams, self.marked_run, self._tick)
         return protocol.pack(ping)
 
     def receive(self, message: bytes) -> Exchange[None]:
@@ -55,8 +56,8 @@ class Feed:
                 not place or place.final
             )
             if header.offset or not follows_on:
-                reply, _ = yield from self.link.ask(protocol.Locate(next_id(), header.stream))
-                for position in expect(protocol.Located, reply).positions:
+                reply, _ = yield from self.link.ask(messages.Locate(next_id(), header.stream))
+                for position in expect(messages.Located, reply).positions:
                     if position.epoch < header.epoch:
                         yield from self._reach(position)
                     elif position.epoch == header.epoch:
@@ -130,9 +131,9 @@ class Feed:
             return not place.final and (final or place.offset < stop)
 
         while is_short():
-            request = protocol.Replay(next_id(), name, place.epoch, place.offset)
+            request = messages.Replay(next_id(), name, place.epoch, place.offset)
             reply, body = yield from self.link.ask(request)
-            sizes, start = expect(protocol.Replayed, reply).sizes, 0
+            sizes, start = expect(messages.Replayed, reply).sizes, 0
             for size in sizes:
                 message, arrays = protocol.unpack(protocol.REPLIES, body[start : start + size])
                 header, start = expect(Decoded, message), start + size
@@ -145,8 +146,8 @@ class Feed:
                     self._deliver(place, header, arrays)
             if sizes:
                 continue
-            reply, _ = yield from self.link.ask(protocol.Locate(next_id(), name))
-            positions = expect(protocol.Located, reply).positions
+            reply, _ = yield from self.link.ask(messages.Locate(next_id(), name))
+            positions = expect(messages.Located, reply).positions
             now = next((at for at in positions if at.epoch == place.epoch), None)
             if now and not now.final and now.offset <= place.offset:
                 return

@@ -6,7 +6,7 @@ from typing import Protocol
 import msgspec
 
 from streamhmm import Update
-from streamhmm.service.protocol import ModelInfo
+from streamhmm.service.messages import ModelInfo
 
 
 class Entry(msgspec.Struct, gc=False):

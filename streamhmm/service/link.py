@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, TypeVar
 import zmq
 
 from streamhmm.errors import Error
-from streamhmm.service import DEFAULT_ADDRESS, protocol
+from streamhmm.service import DEFAULT_ADDRESS, messages, protocol
 from streamhmm.service.errors import ServerTimeout
-from streamhmm.service.protocol import Header, Reply
+from streamhmm.service.messages import Header, Reply
 from streamhmm.service.security import Credentials
 
 if TYPE_CHECKING:
@@ -106,9 +106,9 @@ class Link:
         self.send(request, body)
         return self.reply()
 
-    def hello(self) -> Exchange[protocol.Welcome]:
-        reply, _ = yield from self.ask(protocol.Hello(next_id(), protocol.VERSION))
-        return protocol.expect(protocol.Welcome, reply)
+    def hello(self) -> Exchange[messages.Welcome]:
+        reply, _ = yield from self.ask(messages.Hello(next_id(), protocol.VERSION))
+        return protocol.expect(messages.Welcome, reply)
 
     def timed_out(self) -> ServerTimeout:
         hint = ", or it does not accept this key" if self._keys else " (does it need keys?)"

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhmm.errors import Error
-from streamhmm.service import limits, protocol
+from streamhmm.service import limits, messages
 from streamhmm.service.arrays import blank_update, pack_frames
 from streamhmm.service.errors import PartlyRefused, ServerTimeout
 from streamhmm.service.link import Exchange, next_id
@@ -117,7 +117,7 @@ def _exchange(batch: Batch, updates: dict[str, StreamUpdate]) -> Exchange[None]:
     link, width, states, smooth, eager = producers[0].shape
     encoding, body = pack_frames(frames)
     assert encoding != "json"
-    request = protocol.PushMany(
+    request = messages.PushMany(
         next_id(),
         [producer.name for producer in producers],
         [producer.lease for producer in producers],
@@ -126,7 +126,7 @@ def _exchange(batch: Batch, updates: dict[str, StreamUpdate]) -> Exchange[None]:
         encoding,
     )
     answer, arrays = yield from link.ask(request, body)
-    if not isinstance(answer, protocol.DecodedMany):
+    if not isinstance(answer, messages.DecodedMany):
         return
     starts = [0, *accumulate(counts)]
     if answer.refused:

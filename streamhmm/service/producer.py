@@ -12,16 +12,17 @@ from numpy.typing import NDArray
 from streamhmm.checks import Floats, whole_number
 from streamhmm.errors import Error
 from streamhmm.frames import as_frames
-from streamhmm.service import limits, protocol
+from streamhmm.service import limits, messages
 from streamhmm.service.arrays import join_updates, pack_frames, unpack_update
 from streamhmm.service.errors import PartlyRefused, ServerTimeout, ServiceError
 from streamhmm.service.link import Exchange, Link, Links, next_id
-from streamhmm.service.protocol import Decoded, Encoding, Push, Refusal, expect
+from streamhmm.service.messages import Decoded, Encoding, Push, Refusal
+from streamhmm.service.protocol import expect
 from streamhmm.service.update import StreamUpdate
 
 log = logging.getLogger(__name__)
 
-R = TypeVar("R", bound=protocol.Header)
+R = TypeVar("R", bound=messages.Header)
 
 # Each takes a restart of the server, so this many in one call mean that it cannot stay up.
 MAX_RECOVERIES = 100
@@ -40,7 +41,7 @@ class Part(msgspec.Struct, gc=False):
 
 
 class Producer:
-    def __init__(self, link: Link, opened: protocol.Opened) -> None:
+    def __init__(self, link: Link, opened: messages.Opened) -> None:
         self.link, self.opened = link, opened
         self.name, self.lease, self.offset = opened.stream, opened.lease, opened.offset
         self.durable = opened.durable
@@ -200,7 +201,7 @@ class Producer:
         raise gap.error()
 
     def _ask(
-        self, kind: type[R], build: Callable[..., protocol.Leased], *more: int
+        self, kind: type[R], build: Callable[..., messages.Leased], *more: int
     ) -> Exchange[tuple[R, bytes]]:
         for _ in range(MAX_RECOVERIES):
             request = build(next_id(), self.name, self.lease, self.offset, *more)
@@ -210,9 +211,9 @@ class Producer:
             yield from self._replay_from(reply)
         return expect(kind, reply), body
 
-    def finish(self) -> Exchange[StreamUpdate]:
+    def finish(self, ended: bool = True) -> Exchange[StreamUpdate]:
         self.frames([])
-        update = unpack_update(*(yield from self._ask(Decoded, protocol.Finish)))
+        update = unpack_update(*(yield from self._ask(Decoded, messages.Finish, ended)))
         self.finished = True
         if self.durable is not None:
             self._trim(self.offset)
@@ -220,14 +221,14 @@ class Producer:
 
     def forecast(self, steps: int) -> Exchange[Floats]:
         count = whole_number("steps", steps, 0)
-        _, body = yield from self._ask(protocol.Data, protocol.Forecast, count)
+        _, body = yield from self._ask(messages.Data, messages.Forecast, count)
         return np.frombuffer(body, "<f8").reshape(count, len(self.opened.model.states)).copy()
 
     def snapshot(self) -> Exchange[bytes]:
-        return (yield from self._ask(protocol.Data, protocol.Snapshot))[1]
+        return (yield from self._ask(messages.Data, messages.Snapshot))[1]
 
     def checkpoint(self) -> Exchange[int | None]:
-        saved, _ = yield from self._ask(protocol.Saved, protocol.Checkpoint)
+        saved, _ = yield from self._ask(messages.Saved, messages.Checkpoint)
         if saved.durable is not None:
             self._trim(saved.durable)
         return saved.durable
@@ -248,7 +249,7 @@ class Producer:
         ]
 
 
-def _is_gap(reply: protocol.Header) -> bool:
+def _is_gap(reply: messages.Header) -> bool:
     return isinstance(reply, Refusal) and reply.code == "gap"
 
 

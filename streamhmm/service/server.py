@@ -15,7 +15,7 @@ from streamhmm.service.catalog import Catalog
 from streamhmm.service.dispatcher import Dispatcher
 from streamhmm.service.limits import Limits
 from streamhmm.service.link import send_now
-from streamhmm.service.protocol import Refusal
+from streamhmm.service.messages import Refusal
 from streamhmm.service.security import Guard, checked_endpoint
 from streamhmm.service.store import Store
 from streamhmm.service.streams import Streams
@@ -130,7 +130,7 @@ class Server:
 
     def _read_subscriptions(self) -> None:
         """XPUB tells of a topic's first subscriber, and of its last one leaving."""
-        topics = self.dispatcher.subscriptions
+        topics = self._streams.subscriptions
         with contextlib.suppress(zmq.Again):
             while True:
                 notice = self._publisher.recv(_DONTWAIT)

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamhmm.errors import Error
-from streamhmm.service import limits, protocol
+from streamhmm.service import limits, messages, protocol
 from streamhmm.service.link import Exchange, Links, next_id
+from streamhmm.service.messages import ModelInfo, Report, StreamState
 from streamhmm.service.producer import Producer
-from streamhmm.service.protocol import ModelInfo, Report, StreamState, expect
+from streamhmm.service.protocol import expect
 
 
 def models(links: Links) -> Exchange[dict[str, ModelInfo]]:
@@ -23,11 +24,11 @@ def open_stream(
     if snapshot is not None and not snapshot:
         raise Error("the snapshot is empty")
     link = links.home_of(name)
-    request = protocol.Open(
+    request = messages.Open(
         next_id(), protocol.VERSION, name, token=secrets.token_hex(6), **options
     )
     reply, _ = yield from link.ask(request, snapshot or b"")
-    return Producer(link, expect(protocol.Opened, reply))
+    return Producer(link, expect(messages.Opened, reply))
 
 
 def describe(links: Links, model: str | None, stream: str | None) -> Exchange[ModelInfo]:
@@ -37,14 +38,14 @@ def describe(links: Links, model: str | None, stream: str | None) -> Exchange[Mo
 
 def current(links: Links, name: str) -> Exchange[StreamState]:
     limits.check_name(name)
-    reply, _ = yield from links.home_of(name).ask(protocol.Current(next_id(), name))
+    reply, _ = yield from links.home_of(name).ask(messages.Current(next_id(), name))
     return expect(StreamState, reply)
 
 
 def status(links: Links) -> Exchange[dict[str, Report]]:
     reports = {}
     for link in links.all:
-        reply, _ = yield from link.ask(protocol.Status(next_id()))
+        reply, _ = yield from link.ask(messages.Status(next_id()))
         reports[link.address] = expect(Report, reply)
     return reports
 

@@ -19,7 +19,7 @@ from streamhmm.service import limits, protocol
 from streamhmm.service.arrays import unpack_update
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.history import Entry
-from streamhmm.service.protocol import Decoded, ModelInfo
+from streamhmm.service.messages import Decoded, ModelInfo
 from streamhmm.service.stream import ServedStream
 
 VERSION = 1

@@ -16,7 +16,8 @@ from streamhmm.service import limits
 from streamhmm.service.catalog import Offer
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.history import Entry
-from streamhmm.service.protocol import Decoded, ModelInfo, Position, StreamState, to_json
+from streamhmm.service.messages import Decoded, ModelInfo, Position, StreamState
+from streamhmm.service.protocol import to_json
 
 FINISH_CHECKSUM = -1
 
@@ -147,11 +148,11 @@ class ServedStream:
         self.roll_back()
         self.replies, self.kept_bytes = [], 0
 
-    def end(self, expired: bool) -> Entry:
-        """Release the tail. A stream that expires was cut short, so it pays no end probability."""
+    def end(self, expired: bool, ended: bool) -> Entry:
+        """Release the tail. A stream that was cut short has not `ended`, and pays no end."""
         decoder = self.open_decoder()
         try:
-            update = decoder.finish(ended=not expired)
+            update = decoder.finish(ended)
         except Error:
             if not expired:
                 raise

@@ -15,7 +15,7 @@ from streamhmm.service.checkpoints import Checkpoints
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.history import Budget, Entry, History
 from streamhmm.service.limits import Limits
-from streamhmm.service.protocol import Open
+from streamhmm.service.messages import Open
 from streamhmm.service.store import Store
 from streamhmm.service.stream import ServedStream
 from streamhmm.switching import obstacle, switched
@@ -32,6 +32,7 @@ class Streams:
         self.latest: dict[str, ServedStream] = {}  # the last use of each name, open or not
         self.by_epoch: dict[int, ServedStream] = {}
         self.checkpoints = store and Checkpoints(store, settings.checkpoint_seconds)
+        self.subscriptions: set[bytes] = set()  # nothing is packed for a topic that nobody takes
         self.unpublished: list[tuple[ServedStream, Entry]] = []
         self.versions: Counter[tuple[str, str]] = Counter()  # open streams, by model and version
         self.tick = self.frames = self.expired = 0
@@ -159,7 +160,8 @@ class Streams:
         stream.active_at = self.now
         if count or entry.final:
             self._history.add(stream.history, entry)
-            self.unpublished.append((stream, entry))
+            if self.subscriptions:
+                self.unpublished.append((stream, entry))
             if self.checkpoints:
                 self.checkpoints.waiting.setdefault(stream, self.now)
 
@@ -193,8 +195,8 @@ class Streams:
                 stream.info = old_info
             self._count(stream, 1)
 
-    def end(self, stream: ServedStream, expired: bool) -> Entry:
-        entry = stream.end(expired)
+    def end(self, stream: ServedStream, expired: bool, ended: bool = False) -> Entry:
+        entry = stream.end(expired, ended)
         self._count(stream, -1)
         stream.keep(entry, 0 if expired else stream.offset)
         self.commit(stream, entry)

@@ -5,7 +5,7 @@ from typing import Self
 
 from streamhmm.service import session
 from streamhmm.service.blocking import Runner
-from streamhmm.service.protocol import ModelInfo, StreamState
+from streamhmm.service.messages import ModelInfo, StreamState
 from streamhmm.service.subscription import Subscription
 from streamhmm.service.update import StreamUpdate
 

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 import zmq
 
 from streamhmm.errors import Error
-from streamhmm.service import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, limits, protocol
+from streamhmm.service import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, limits, messages, protocol
 from streamhmm.service.errors import MissedFrames
 from streamhmm.service.feed import Event, Feed
 from streamhmm.service.link import Exchange, Links, Socket
-from streamhmm.service.protocol import ModelInfo
+from streamhmm.service.messages import ModelInfo
 from streamhmm.service.security import KeyPath, credentials
 from streamhmm.service.update import StreamUpdate
 
@@ -57,7 +57,7 @@ class _Source:
                 reply, _ = protocol.unpack(
                     protocol.REPLIES, self.link.sockets[0].recv(zmq.DONTWAIT)
                 )
-                run = reply.run if isinstance(reply, protocol.Pong) else run
+                run = reply.run if isinstance(reply, messages.Pong) else run
         if run != self.run:
             yield from self.connect()
         self.link.post(self.feed.ping())

@@ -53,7 +53,7 @@ def test_smoothing_eager_and_legal_streams_stay_flat_too(structure):
     case = Case("diagonal", structure, 5, 100, "harsh")
     decoder = sh.Decoder(case.model, lag=8, smooth=True, eager=True, legal=True)
     decoder.push(case.x)
-    before, snapshot_size = resident_bytes(), len(decoder.snapshot())
+    snapshot_size, before = len(decoder.snapshot()), resident_bytes()  # it loads modules
     for _ in range(2000):
         update = decoder.push(case.x)
     assert resident_bytes() - before < MEGABYTE

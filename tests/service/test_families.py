@@ -52,3 +52,13 @@ def test_a_snapshot_neither_fits_another_model_nor_replaces_an_open_stream(clien
     client.open("taken", CASES[0].family)
     with pytest.raises(sh.Error, match="is open"):
         client.restore("taken", snapshot, CASES[0].family)
+
+
+def test_a_stream_cut_short_pays_no_end_probability(client):
+    case = next(case for case in CASES if case.model.end is not None)
+    decoder, stream = sh.Decoder(case.model), client.open("cut", case.family)
+    so_far = decoder.push(case.x[:9]).log_likelihood
+    stream.push(case.x[:9])
+    tail = stream.finish(ended=False)
+    assert (tail.log_likelihood, len(tail.path)) == (so_far, 9)
+    assert_same(tail, decoder.finish(ended=False))

@@ -10,7 +10,7 @@ from service.serving import MODELS, assert_same, readings
 
 import streamhmm as sh
 from streamhmm import snapshot
-from streamhmm.service import limits, protocol
+from streamhmm.service import limits, messages, protocol
 
 MESSAGES = 100_000
 ODD_VALUES = [
@@ -101,11 +101,11 @@ def test_each_message_gets_an_answer_or_a_coded_error_and_no_other_stream_change
                 if (old := wire.streams.latest.get(name)) and old.decoder:
                     old.roll_back()
                     wire.streams.end(old, expired=True)
-            wire.ask(protocol.Open(1, 1, "target", "room"))
+            wire.ask(messages.Open(1, 1, "target", "room"))
             requests = valid_requests(wire.streams.latest["target"], saved)
         message = mutated(rng, *rng.choice(requests))
         reply, _ = wire.send(message)
-        if isinstance(reply, protocol.Refusal):
+        if isinstance(reply, messages.Refusal):
             assert reply.code in CODES and reply.message, (message, reply)
             codes[reply.code] += 1
         else:

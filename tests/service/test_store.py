@@ -12,7 +12,7 @@ from service.serving import MODELS, readings
 from service.wire import Wire
 
 import streamhmm as sh
-from streamhmm.service import limits, protocol
+from streamhmm.service import limits, messages
 from streamhmm.service.arrays import unpack_update
 from streamhmm.service.catalog import Catalog
 from streamhmm.service.store import FILE_NAME, Store
@@ -50,10 +50,10 @@ def test_a_version_1_state_folder_opens(tmp_path):
         decoder = sh.Decoder(MODELS["weather"])
         decoder.push(DAYS)
         assert_close(wire.run(wire.open("text", "weather").push(DAYS)), decoder.push(DAYS))
-        done, _ = wire.ask(protocol.Current(1, "done"))
+        done, _ = wire.ask(messages.Current(1, "done"))
         assert (done.offset, done.final) == (20, True)
         epoch = wire.streams.latest["done"].epoch
-        assert len(wire.ask(protocol.Replay(1, "done", epoch, 0))[0].sizes) == 2
+        assert len(wire.ask(messages.Replay(1, "done", epoch, 0))[0].sizes) == 2
 
 
 @pytest.fixture

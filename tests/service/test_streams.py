@@ -8,7 +8,7 @@ from service.serving import MODELS, assert_same, readings
 from service.wire import Wire
 
 import streamhmm as sh
-from streamhmm.service import limits, many, protocol
+from streamhmm.service import limits, many, messages
 from streamhmm.service.arrays import unpack_update
 from streamhmm.service.errors import ServiceError
 
@@ -21,7 +21,7 @@ def test_a_repeat_is_answered_but_neither_decoded_nor_published_again(wire):
         assert_same(unpack_update(*wire.push(stream, 0, x[:5])), expected)
     assert len(wire.published) == 1
     assert_same(unpack_update(*wire.push(stream, 5, x[5:])), decoder.push(x[5:]))
-    finish = protocol.Finish(1, "s", stream.opened.lease, 10)
+    finish = messages.Finish(1, "s", stream.opened.lease, 10)
     assert wire.ask(finish) == wire.ask(finish)
     assert len(wire.published) == 3
     assert wire.push(stream, 10, x)[0].code == "finished"
@@ -152,7 +152,7 @@ def test_no_message_holds_more_than_its_share_of_frames(wire):
     stream = wire.open()
     most = stream.opened.message_frames
     assert wire.push(stream, 0, readings(most + 1))[0].code == "too_large"
-    forecast = protocol.Forecast(1, "s", stream.lease, 0, most + 1)
+    forecast = messages.Forecast(1, "s", stream.lease, 0, most + 1)
     assert wire.ask(forecast)[0].code == "too_large"
     assert wire.push(stream, 0, readings(most))[0].frames == most
 

@@ -5,7 +5,7 @@ from unittest import mock
 
 from service.serving import MODELS
 
-from streamhmm.service import link, protocol, session
+from streamhmm.service import link, messages, protocol, session
 from streamhmm.service.catalog import Catalog
 from streamhmm.service.dispatcher import Dispatcher
 from streamhmm.service.errors import MissedFrames
@@ -61,7 +61,7 @@ class Wire:
         self.store = self.state and Store(self.state)
         self.streams = Streams(self.catalog, self.settings, self.store)
         self.dispatcher = Dispatcher(self.streams, "tcp://127.0.0.1:1")
-        self.dispatcher.subscriptions = self.topics
+        self.dispatcher.streams.subscriptions = self.topics
 
     def close(self):
         if self.store:
@@ -102,7 +102,7 @@ class Wire:
         return self.run(session.open_stream(self, name, snapshot, model=model, **options))
 
     def push(self, stream, offset, frames, **flags):
-        header = protocol.Push(7, stream.name, stream.lease, offset, len(frames), **flags)
+        header = messages.Push(7, stream.name, stream.lease, offset, len(frames), **flags)
         return self.ask(header, frames.tobytes())
 
 
@@ -112,7 +112,7 @@ class Listener:
     def __init__(self, wire, changes=False):
         self.wire, self.events = wire, deque()
         self.feed = Feed(wire.new_link(), None, changes, self.events)
-        wire.topics = wire.dispatcher.subscriptions = set(self.feed.topics())
+        wire.topics = wire.dispatcher.streams.subscriptions = set(self.feed.topics())
         self.catch_up()
 
     def read(self):
