@@ -25,7 +25,7 @@ FLAGS = [] if MSVC else ["-O1" if CHECKED else "-O3", "-ffp-contract=off", "-fno
 builds = {"update": [], "portable": []}
 if not MSVC and all(target.endswith("x86_64") for target in TARGETS):
     builds["avx2"] = ["-mavx2", "-mfma", "-DLANES=4"]
-    builds["avx2_narrow"] = ["-mavx2", "-mfma", "-DLANES=2"]
+    builds["avx2_narrow"] = ["-mavx2", "-mfma", "-DLANES=2", "-funroll-loops"]
     builds["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma", "-DLANES=8"]
     builds["processor"] = []
 

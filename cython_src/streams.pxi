@@ -213,8 +213,9 @@ cdef class Streams:
     ) noexcept nogil:
         """Blocks run on from one stream into the next, so that short chunks are scored together."""
         cdef const Chain* chain = self.policy.chain
-        cdef Py_ssize_t k, t, stop, count, start = 0, stream_stop = length
+        cdef Py_ssize_t t, stop, count, start = 0, stream_stop = length, summed_stop = length
         cdef double* belief = self.trial_beliefs
+        cdef double* summed = belief
         copy(belief, self.beliefs, self.count * self.belief_step)
         while start < frames.count:
             count, t = min(work.frames, frames.count - start), 0
@@ -232,11 +233,15 @@ cdef class Streams:
                 if t < stop:
                     return fail(work, IMPOSSIBLE_FRAME, start + t)
             measure_surprise(&work.block, count, out.surprise + start)
-            start += count
-        for k in range(self.count):
-            add_surprise(
-                self.trial_beliefs + k * self.belief_step, out.surprise + k * length, length
-            )
+            # Block by block, so that the chain of additions overlaps the next block's scoring.
+            t, start = start, start + count
+            while t < start:
+                if t == summed_stop:
+                    summed += self.belief_step
+                    summed_stop += length
+                stop = min(start, summed_stop)
+                add_surprise(summed, out.surprise + t, stop - t)
+                t = stop
         return True
 
     def finish(self, bint ended):

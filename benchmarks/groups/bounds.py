@@ -9,20 +9,17 @@ from benchmarks import ours
 from benchmarks.groups.offline import TASKS
 from benchmarks.harness import Finding, Study, best_time, best_times, warm_up
 from benchmarks.workloads import COMPONENTS, SHAPES, workload
+from streamhmm.kernels import BUILD
 
 HEADING = (
     "The largest of three lower bounds in ns a frame, and the fraction of that speed reached.\n"
-    "Arithmetic: the operations that the algorithm needs, at the rate of a large matrix product.\n"
-    "Cache: the transition matrix at the rate of a matrix-vector product of that size.\n"
-    "Latency: the recursion's dependent operations, each as slow as one dependent addition.\n"
+    "Arithmetic: the operations that the algorithm needs, at two whole vectors a cycle.\n"
+    "Cache: the transition matrix at one 64-byte line a cycle.\n"
+    "Latency: the recursion's dependent operations, at four cycles each.\n"
+    "A cycle is a quarter of one measured dependent addition.\n"
 )
+LANES = {"avx512": 8, "avx2": 4}
 EXP, LOG = 18, 22  # operations in the vector exp and log
-
-
-@cache
-def _operation_ns() -> float:
-    matrix = np.ones((1000, 1000))
-    return best_time(lambda: matrix @ matrix, 1000**3)
 
 
 @cache
@@ -36,11 +33,6 @@ def _dependent_ns() -> float:
         return total
 
     return best_time(partial(running_sum, 0.0, 10**6), 10**6)
-
-
-def _streaming_ns(n: int) -> float:
-    matrix, row = np.ones((n, n)), np.ones(n)
-    return best_time(lambda: [row @ matrix for _ in range(100)], 100)
 
 
 def _operations(name: str, task: str) -> float:
@@ -60,10 +52,10 @@ def _operations(name: str, task: str) -> float:
 
 def _bound(name: str, task: str) -> tuple[float, str]:
     _, n, _, arcs, _ = SHAPES[name]
-    passes = 2 if task == "em" else 1
+    passes, cycle = 2 if task == "em" else 1, _dependent_ns() / 4
     return max(
-        (_operations(name, task) * _operation_ns(), "arithmetic"),
-        (passes * _streaming_ns(n) if not arcs and n > 64 else 0, "cache"),
+        (_operations(name, task) * cycle / (2 * LANES.get(BUILD, 2)), "arithmetic"),
+        (passes * n * n / 8 * cycle if not arcs and n > 64 else 0, "cache"),
         (passes * (1 + np.ceil(np.log2(arcs or n))) * _dependent_ns(), "latency"),
     )
 

@@ -1,5 +1,6 @@
 """Spoken digits: word models on isolated recordings, and their loop through a server."""
 
+import logging
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -82,6 +83,8 @@ def _fit(recipe: Recipe, sequences: list[np.ndarray]) -> sh.HMM:
 def _fit_peer(sequences: list[np.ndarray]) -> Any:
     """From equal segments, as ours: the peer's own start ignores the order of the states."""
     from hmmlearn.hmm import GMMHMM
+
+    logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     from sklearn.cluster import KMeans
 
     k, iterations = LIKE_PEER

@@ -76,19 +76,21 @@ cdef class CategoricalScorer(Scorer):
         cdef Py_ssize_t valid = self.rows_of_frames(frames, staged, rows)
         block.has_scaled = scaled
         if self.padded == LANES:
-            self.look_up(rows, valid, LANES, block[0], scaled)
+            self.look_up(rows, valid, LANES, block[0], scaled, frames)
         else:
-            self.look_up(rows, valid, self.padded, block[0], scaled)
+            self.look_up(rows, valid, self.padded, block[0], scaled, frames)
         return valid
 
     cdef inline void look_up(
-        self, const int32_t* rows, Py_ssize_t count, Py_ssize_t padded, Block block, bint scaled
+        self, const int32_t* rows, Py_ssize_t count, Py_ssize_t padded, Block block, bint scaled,
+        Frames frames,
     ) noexcept nogil:
         cdef const double* log_table = self.logs
         cdef const double* scaled_table = self.scaled
         cdef const double* shifts = self.shifts
         cdef Py_ssize_t t, row
         for t in range(count):
+            prefetch(frames.data + (count + t) * frames.frame_step)
             row = rows[t]
             copy(block.logs + t * padded, log_table + row * padded, padded)
             if scaled:

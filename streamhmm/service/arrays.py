@@ -23,6 +23,8 @@ blank_update = StreamUpdate.__new__
 
 
 def pack_frames(frames: NDArray[Any]) -> tuple[Encoding, bytes]:
+    if frames.dtype == _FLOAT:
+        return "float64", frames.tobytes()
     if frames.dtype.kind == "f":
         return "float64", frames.astype(_FLOAT, copy=False).tobytes()
     if np.can_cast(frames.dtype, _INTEGER):

@@ -22,7 +22,7 @@ class Dispatcher:
         self.streams = streams
         self.errors: Counter[str] = Counter()
         self.dropped_replies = self._replayed_updates = self._replay_misses = 0
-        self._marks: list[bytes] = []
+        self.marks: list[bytes] = []
         self._publish_address = publish_address
         self._started = time.monotonic()
         self._handlers: dict[type, Callable[[Any, bytes], bytes]] = {
@@ -44,7 +44,8 @@ class Dispatcher:
     def answer(self, message: bytes) -> bytes:
         """The reply to any message at all."""
         try:
-            protocol.check_size(message)
+            if len(message) > limits.MAX_MESSAGE_BYTES:
+                raise protocol.too_large(message)
             request, body = protocol.unpack(protocol.REQUESTS, message)
             return self._handlers[type(request)](request, body)
         except Error as error:
@@ -67,9 +68,9 @@ class Dispatcher:
                 if kind in wanted or topic in wanted or b"" in wanted:
                     packed.append(topic + stream.message(entry))
         self.streams.unpublished.clear()
-        if self._marks:
-            packed += self._marks
-            self._marks.clear()
+        if self.marks:
+            packed += self.marks
+            self.marks.clear()
         return packed
 
     def report(self, request_id: int = 0) -> messages.Report:
@@ -118,7 +119,7 @@ class Dispatcher:
         )
         positions = [s.position() for s in chosen if since is None or s.tick > since]
         mark = messages.Mark(request.id, streams.run, streams.tick, since is None, positions)
-        self._marks.append(protocol.mark_topic(request.token) + pack(mark))
+        self.marks.append(protocol.mark_topic(request.token) + pack(mark))
         return pack(messages.Pong(request.id, streams.run))
 
     def _locate(self, request: messages.Locate, _: bytes) -> bytes:

@@ -17,6 +17,7 @@ import zmq
 from streamhmm.errors import Error
 from streamhmm.service import DEFAULT_ADDRESS, messages, protocol
 from streamhmm.service.errors import ServerTimeout
+from streamhmm.service.limits import MAX_MESSAGE_BYTES
 from streamhmm.service.messages import Header, Reply
 from streamhmm.service.security import Credentials
 
@@ -69,7 +70,8 @@ class Link:
 
     def send(self, request: Header, body: bytes = b"") -> None:
         message = protocol.pack(request, body)
-        protocol.check_size(message)  # ZeroMQ would drop the connection without a word
+        if len(message) > MAX_MESSAGE_BYTES:  # ZeroMQ would drop the connection without a word
+            raise protocol.too_large(message)
         self._unanswered.append((request.id, message))
         try:
             send_now(self.sockets[0], message, _DONTWAIT)

@@ -133,16 +133,18 @@ class Producer:
                 yield from self._replay_from(reply)
                 answers, sent, recoveries = [], 0, recoveries + 1
                 continue
-            header = expect(Decoded, reply)
+            header = reply if type(reply) is Decoded else expect(Decoded, reply)
             update = unpack_update(header, body)
             if queue[len(answers)].more:
                 answers.append(update)
                 continue
-            for _ in range(len(answers) + 1):
-                self.advance(queue.popleft(), header.durable)
-                sent -= 1
-            updates.append(join_updates([*answers, update]) if answers else update)
-            answers, recoveries = [], 0
+            if answers:
+                for _ in answers:
+                    self.advance(queue.popleft(), header.durable)
+                update, sent, answers = join_updates([*answers, update]), sent - len(answers), []
+            self.advance(queue.popleft(), header.durable)
+            updates.append(update)
+            sent, recoveries = sent - 1, 0
 
     def _send(self, part: Part, awaited: int, replay: bool) -> None:
         request = Push(next_id(), self.name, self.lease, part.offset, part.frames, part.encoding)

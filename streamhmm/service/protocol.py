@@ -89,12 +89,10 @@ def check_version(version: int) -> None:
         )
 
 
-def check_size(message: bytes) -> None:
-    if len(message) > MAX_MESSAGE_BYTES:
-        raise ServiceError(
-            f"a message of {len(message)} bytes is over the limit of {MAX_MESSAGE_BYTES}",
-            "too_large",
-        )
+def too_large(message: bytes) -> ServiceError:
+    return ServiceError(
+        f"a message of {len(message)} bytes is over the limit of {MAX_MESSAGE_BYTES}", "too_large"
+    )
 
 
 def choose_model(models: Mapping[str, ModelInfo], name: str | None) -> ModelInfo:

@@ -96,6 +96,7 @@ class Server:
     def _serve_until(self, deadline: float) -> None:
         router, answer = self._router, self.dispatcher.answer
         receive = router.recv
+        unpublished, marks = self._streams.unpublished, self.dispatcher.marks
         clock, now = time.monotonic, 0.0
         while now < deadline:
             try:
@@ -112,7 +113,8 @@ class Server:
                     raise
                 # The stream keeps its reply for when the client repeats the request.
                 self.dispatcher.dropped_replies += 1
-            self._publish()
+            if unpublished or marks:
+                self._publish()
             now = clock()
             self.latency_counts[bisect_left(LATENCY_BUCKETS, now - began)] += 1
             self.latency_seconds += now - began

@@ -31,7 +31,7 @@ class Streams:
         self.catalog, self.settings = catalog, settings
         self.latest: dict[str, ServedStream] = {}  # the last use of each name, open or not
         self.by_epoch: dict[int, ServedStream] = {}
-        self.checkpoints = store and Checkpoints(store, settings.checkpoint_seconds)
+        self.checkpoints = Checkpoints(store, settings.checkpoint_seconds) if store else None
         self.subscriptions: set[bytes] = set()  # nothing is packed for a topic that nobody takes
         self.unpublished: list[tuple[ServedStream, Entry]] = []
         self.versions: Counter[tuple[str, str]] = Counter()  # open streams, by model and version

@@ -131,7 +131,7 @@ def _grouped(recordings: list[Recording]) -> list[list[Recording]]:
     ]
     total = sum(sizes)
     # Shards grow in both size and number. A power of two divides evenly among threads.
-    wanted = max(min(total // SHARD_FRAMES, isqrt(6 * total // SHARD_FRAMES), MAX_SHARDS), 1)
+    wanted = max(min(total // SHARD_FRAMES, isqrt(2 * total // SHARD_FRAMES), MAX_SHARDS), 1)
     count = 1 << wanted.bit_length() - 1
     if all(is_lazy(item.observations) for item in recordings):
         count = min(MAX_SHARDS, len(recordings))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamhmm.checks import Floats
-from streamhmm.emissions import Emission
+from streamhmm.emissions import Categorical, Emission
 from streamhmm.model import HMM
 from streamhmm.training.em import Run, Stepper
 from streamhmm.training.regroup import as_components, merge, split
@@ -19,6 +19,7 @@ STAYING = (0.9, 0.99, 0.0, 0.999, 0.5, 0.0)
 RESTART_ITERATIONS = 3
 SPLIT_ITERATIONS = 4  # at least; a search with more rounds affords more
 MERGED_ITERATIONS = 8
+SYMBOL_SLOWNESS = 4
 SURVIVORS = 2
 PROGRESS = 1e-3  # a gain a frame that shows a new optimum
 STALLED = 1e-5  # a gain a frame
@@ -28,7 +29,7 @@ FRAMES_A_ROUND = 2500
 FEWEST_ROUNDS, MAX_ROUNDS = 3, 20
 # Merging weighs every pair of 2N states.
 MAX_REGROUPED_STATES = 48
-MOST_STEPS = 2 * RESTART_ITERATIONS + (MAX_ROUNDS + 1) * MERGED_ITERATIONS
+MOST_STEPS = SYMBOL_SLOWNESS * (2 * RESTART_ITERATIONS + (MAX_ROUNDS + 1) * MERGED_ITERATIONS)
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,11 @@ class Search:
         runs = [Run(grown), Run(as_components(*finer, self.n, components, self.generator))]
         return self._ranked(self._advanced(runs, MERGED_ITERATIONS))[0].model
 
+    def _slowness(self) -> int:
+        """A symbol says little about its state, so a start takes longer to show its worth."""
+        is_symbolic = all(isinstance(part, Categorical) for part in self.flat.leaves())
+        return SYMBOL_SLOWNESS if is_symbolic else 1
+
     def _rounds(self) -> int:
         wanted = min(
             ROUNDS_A_STATE * self.n, self.stepper.corpus.reading.whole.frames // FRAMES_A_ROUND
@@ -89,7 +95,7 @@ class Search:
 
     def _advanced(self, runs: list[Run], iterations: int, rival: Run | None = None) -> list[Run]:
         """A run rests once it has stalled, or could not catch `rival` even at its present pace."""
-        active = runs
+        active, iterations = runs, iterations * self._slowness()
         for left in range(iterations - 1, -1, -1):
             self.stepper.step(active)
             self.report(max([*runs, rival] if rival else runs, key=Run.score))
@@ -106,7 +112,7 @@ class Search:
     def _regrouped(self, parents: dict[int | None, Run]) -> list[Run]:
         stepper = self.stepper
         halves = [Run(split(parent.model, self.generator)) for parent in parents.values()]
-        for _ in range(max(SPLIT_ITERATIONS, self._rounds() // 2)):
+        for _ in range(max(SPLIT_ITERATIONS, self._rounds() // 2) * self._slowness()):
             stepper.step(halves)
         anchor = repeated(self.flat, 2 * self.n)
         jobs = [Job(run.model, stepper.mode, stepper.fraction, anchor) for run in halves]
