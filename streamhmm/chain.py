@@ -26,6 +26,13 @@ class Arcs(NamedTuple):
         places = keys.searchsorted(wanted)
         return np.where(np.append(keys, -1)[places] == wanted, places, -1)
 
+    def reweighed(self, probabilities: Floats) -> "Arcs":
+        arcs = Arcs(self.sources, self.targets, read_only(probabilities))
+        if probabilities.all():
+            return arcs
+        kept = np.flatnonzero(probabilities)
+        return Arcs(*(read_only(column[kept]) for column in arcs))
+
     def matrix(self, n: int, sparse: bool) -> Any:
         if sparse:
             from scipy.sparse import csr_array
@@ -36,9 +43,13 @@ class Arcs(NamedTuple):
         return result
 
 
-def checked_transitions(transitions: Any, n: int, end: Floats | None) -> tuple[Any, Arcs]:
-    """A private copy of a dense or `scipy.sparse` matrix, and its arcs."""
-    if hasattr(transitions, "tocsr"):
+def is_sparse(transitions: Any) -> bool:
+    return hasattr(transitions, "tocsr")
+
+
+def checked_arcs(transitions: Any, n: int, end: Floats | None) -> Arcs:
+    """The arcs of a dense or `scipy.sparse` matrix."""
+    if is_sparse(transitions):
         from scipy.sparse import csr_array
 
         if transitions.shape != (n, n):
@@ -67,7 +78,7 @@ def checked_transitions(transitions: Any, n: int, end: Floats | None) -> tuple[A
         require_unit_sums("with end, transitions", sums + end)
         if not end.any():
             raise Error("end is zero for every state, so no sequence could finish")
-    return matrix, Arcs(*map(read_only, arcs))
+    return Arcs(*map(read_only, arcs))
 
 
 def sample_states(

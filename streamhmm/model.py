@@ -12,8 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.audio_settings import AudioSettings
-from streamhmm.chain import Arcs, checked_transitions, sample_states
-from streamhmm.checks import Floats, Frozen, Integers, distributions, names, numbers, whole_number
+from streamhmm.chain import Arcs, checked_arcs, is_sparse, sample_states
+from streamhmm.checks import (
+    Floats,
+    Frozen,
+    Integers,
+    distributions,
+    names,
+    numbers,
+    read_only,
+    whole_number,
+)
 from streamhmm.emissions.base import BadValue, Emission
 from streamhmm.errors import Error, ImpossibleObservation
 from streamhmm.frames import as_array, as_frames
@@ -21,6 +30,8 @@ from streamhmm.kernels import kernels_for
 
 if TYPE_CHECKING:
     from streamhmm.kernels.interface import Engine, Kernels, Scorer, Sequence, Transitions
+
+_KEPT_BY_TRAINING = ("n_states", "n_features", "is_sparse", "states", "features", "audio", "labels")
 
 
 class HMM(Frozen):
@@ -53,7 +64,6 @@ class HMM(Frozen):
     n_features: int
     arcs: Arcs
     is_sparse: bool
-    _transitions: Any
 
     def __init__(
         self,
@@ -73,17 +83,21 @@ class HMM(Frozen):
         if emission.n_states not in (None, n):
             raise Error(f"start has {n} states, but the emission has {emission.n_states}")
         last = None if end is None else numbers("end", end, (n,))
-        matrix, arcs = checked_transitions(transitions, n, last)
+        arcs = checked_arcs(transitions, n, last)
         width = emission.width(n)
         self._set(start=first, emission=emission, end=last, n_states=n, n_features=width)
-        self._set(_transitions=matrix, arcs=arcs, is_sparse=not isinstance(matrix, np.ndarray))
+        self._set(arcs=arcs, is_sparse=is_sparse(transitions))
         self._set(states=names("states", states, n), features=names("features", features, width))
         self._set(audio=_checked_audio(audio, width), labels=_checked_labels(labels, n))
 
     @property
     def transitions(self) -> Any:
         # A sparse matrix cannot be made read-only, so callers get their own.
-        return self._transitions.copy() if self.is_sparse else self._transitions
+        return self.arcs.matrix(self.n_states, True) if self.is_sparse else self._dense
+
+    @cached_property
+    def _dense(self) -> Any:
+        return read_only(self.arcs.matrix(self.n_states, False))
 
     @cached_property
     def state_names(self) -> tuple[str, ...]:
@@ -117,6 +131,16 @@ class HMM(Frozen):
     def replace(self, **changes: Any) -> Self:
         """A model with some constructor arguments changed."""
         return type(self)(**self.arguments() | changes)
+
+    def reestimated(
+        self, start: Floats, arcs: Arcs, emission: Emission, end: Floats | None
+    ) -> Self:
+        """For the M-step. Nothing is checked here; training checks the model that it ends in."""
+        model = object.__new__(type(self))
+        model._set(**{name: getattr(self, name) for name in _KEPT_BY_TRAINING})
+        last = None if end is None else read_only(end)
+        model._set(start=read_only(start), arcs=arcs, emission=emission, end=last)
+        return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, atomically. `streamhmm.load` restores every bit."""

@@ -1,6 +1,6 @@
 """Arranges a chain's arcs in slots: one arc for each lane of a vector of target states."""
 
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,8 @@ Indexes = NDArray[np.int64]
 # The ways for a slot's lanes to find their sources, numbered as in the kernels, and their costs.
 ONE_SOURCE, BAND, SCATTERED = range(3)
 SLOT_COSTS = np.array([[1.0], [1.0], [2.5]])
-# Training builds thousands of small, fully connected chains.
-CACHED_ARCS = 64 * 64
+# Training builds thousands of chains with the same arcs.
+CACHED_ARCS = 128 * 128
 
 
 class Layout(NamedTuple):
@@ -27,15 +27,17 @@ def arrange_arcs(
     sources: Indexes, targets: Indexes, n: int, padded: int, lanes: int, mostly_full: bool
 ) -> Layout:
     """Give each vector the kind of slot that is cheapest for it. Arcs come sorted by source."""
-    if len(sources) == n * n <= CACHED_ARCS:
-        return _complete(n, padded, lanes)
+    if len(sources) <= CACHED_ARCS:
+        return _remembered(sources.tobytes(), targets.tobytes(), n, padded, lanes, mostly_full)
     return _arrange(sources, targets, n, padded, lanes, mostly_full)
 
 
-@cache
-def _complete(n: int, padded: int, lanes: int) -> Layout:
-    sources, targets = np.divmod(np.arange(n * n), n)
-    return _arrange(sources, targets, n, padded, lanes, True)
+@lru_cache(maxsize=16)
+def _remembered(
+    sources: bytes, targets: bytes, n: int, padded: int, lanes: int, full: bool
+) -> Layout:
+    ends = np.frombuffer(sources, np.int64), np.frombuffer(targets, np.int64)
+    return _arrange(*ends, n, padded, lanes, full)
 
 
 def _arrange(

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from streamhmm.chain import Arcs
 from streamhmm.emissions.base import (
     STARVED,
     Emission,
@@ -18,7 +17,7 @@ from streamhmm.training.statistics import Statistics
 
 def maximise(model: HMM, statistics: Statistics, anchor: Emission, rules: Rules) -> HMM:
     n, start, end, emission = model.n_states, model.start, model.end, model.emission
-    sources, targets, probabilities = model.arcs
+    sources, _, probabilities = model.arcs
     if "start" not in rules.fixed:
         start = normalised(statistics.starts, start, rules.pseudocount)
     if "transitions" not in rules.fixed:
@@ -31,8 +30,7 @@ def maximise(model: HMM, statistics: Statistics, anchor: Emission, rules: Rules)
             end = ratio((statistics.ends + rules.pseudocount) * may_end, totals, end)
     if "emission" not in rules.fixed:
         emission = emission.reestimate(statistics.emission, anchor, rules)
-    transitions = Arcs(sources, targets, probabilities).matrix(n, model.is_sparse)
-    return model.replace(start=start, transitions=transitions, emission=emission, end=end)
+    return model.reestimated(start, model.arcs.reweighed(probabilities), emission, end)
 
 
 def log_prior(model: HMM, rules: Rules) -> float:

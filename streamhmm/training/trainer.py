@@ -121,7 +121,7 @@ class Trainer:
                 break
             converged = settings.tol is not None and abs(run.gain()) <= settings.tol
             self._report("training" + suffix, steps, settings.max_iter, run)
-        model = run.model
+        model = run.model.replace()  # the constructor checks it
         entered, statistics = run.previous or (model, self._pass(model, "baum-welch"))
         occupancy = statistics.occupancy(entered)
         if reorder:
