@@ -3,7 +3,9 @@
 #   smoothed[t, i] = sum_j (filtered[t, i] A[i, j] / predicted[t + 1, j]) smoothed[t + 1, j]
 #
 # The bracket is P(i at t | j at t + 1, frames to t), so every quantity is a probability and
-# nothing needs a wide range but the rows that the forward pass already kept in logs.
+# nothing needs a wide range but the rows that the forward pass already kept in logs. Even those
+# are taken as probabilities while smoothed / predicted stays below 1 / SAFE, which bounds what
+# underflow loses just as in the forward pass.
 
 cdef inline vec reciprocal(vec value) noexcept nogil:
     # Zero stands only for a state that nothing reaches, whose numerator is zero too.
@@ -43,9 +45,9 @@ cdef inline void small_step_matrix(
             store(out + place, joint * spread(reciprocals, j, True))
 
 
-cdef inline void small_steps_back(
+cdef inline bint small_steps_back(
     const Chain* shared, const double* rows, Py_ssize_t count, double* spare, double* smoothed,
-    double* counts, int height,
+    double* counts, double limit, int height,
 ) noexcept nogil:
     """`scaled_steps_back` in one loop, whose products fill the time that the recursion waits."""
     cdef double current[SMALL]
@@ -54,7 +56,7 @@ cdef inline void small_steps_back(
     cdef double reciprocals[SMALL]
     cdef double earlier[SMALL]
     cdef double step[2 * SMALL]
-    cdef vec value
+    cdef vec value, most = splat(0.0)
     cdef Chain chain = shared[0]
     cdef const double* filtered
     cdef Py_ssize_t t, padded = round_up(height, LANES)
@@ -69,7 +71,9 @@ cdef inline void small_steps_back(
         filtered = rows + t * padded
         small_reciprocals(&chain, filtered, reciprocals, height, False)
         for v in range(vectors):
-            store(&ratio[v * LANES], load(&current[v * LANES]) * load(&reciprocals[v * LANES]))
+            value = load(&current[v * LANES]) * load(&reciprocals[v * LANES])
+            store(&ratio[v * LANES], value)
+            most = larger(value, most)
         if height == 2:
             # Building the whole step takes two multiplications off the recursion.
             small_step_matrix(&chain, filtered, reciprocals, step, 2)
@@ -84,16 +88,23 @@ cdef inline void small_steps_back(
                     splat(filtered[i]), load(&ratio[v * LANES]), sums[v * height + i]
                 )
         copy(smoothed + t * padded, current, padded)
+    if lanes_below(splat(limit), most):
+        return False
     if counts != NULL:
         for i in range(vectors * height):
             add_to(counts + i * LANES, sums[i])
+    return True
 
 
-cdef void scaled_steps_back(
+cdef bint scaled_steps_back(
     const Chain* chain, const double* rows, Py_ssize_t count, double* ratios, double* smoothed,
-    double* counts,
+    double* counts, double limit,
 ) noexcept nogil:
-    """Fill `smoothed` down from its row `count`, over scaled rows."""
+    """Fill `smoothed` down from its row `count`, over scaled rows.
+
+    False, with nothing counted, if a ratio of smoothed to predicted passes `limit`.
+    """
+    cdef vec most = splat(0.0)
     cdef Py_ssize_t t, j, n = chain.n, padded = chain.padded
     cdef double* current
     cdef double* ratio
@@ -102,6 +113,9 @@ cdef void scaled_steps_back(
         current, ratio = smoothed + t * padded, ratios + t * padded
         for j from 0 <= j < padded by LANES:
             store(ratio + j, load(current + padded + j) * reciprocal(load(ratio + j)))
+            most = larger(load(ratio + j), most)
+        if lanes_below(splat(limit), most):
+            return False
         row_times_matrix(ratio, chain.out_of, chain.height, current)
         for j from 0 <= j < padded by LANES:
             store(
@@ -112,6 +126,7 @@ cdef void scaled_steps_back(
             matrix(rows, 1, n), matrix(ratios, padded, LANES),
             matrix(counts, LANES, chain.height * LANES), n, count, padded // LANES, True,
         )
+    return True
 
 
 cdef void log_step_back(
@@ -141,42 +156,62 @@ cdef void log_step_back(
                     add_to(counts + (first + k) * LANES, amounts)
 
 
-cdef void smooth_scaled(
+cdef bint smooth_scaled(
     const Chain* chain, const double* rows, Py_ssize_t count, double* spare, double* smoothed,
-    double* counts,
+    double* counts, double limit,
 ) noexcept nogil:
     if chain.height == 2:
-        small_steps_back(chain, rows, count, spare, smoothed, counts, 2)
-    elif chain.height == 4:
-        small_steps_back(chain, rows, count, spare, smoothed, counts, 4)
-    elif chain.height == 8:
-        small_steps_back(chain, rows, count, spare, smoothed, counts, 8)
-    elif SMALL > 8 and chain.height <= SMALL:
-        small_steps_back(chain, rows, count, spare, smoothed, counts, SMALL)
-    else:
-        scaled_steps_back(chain, rows, count, spare, smoothed, counts)
+        return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 2)
+    if chain.height == 4:
+        return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 4)
+    if chain.height == 8:
+        return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 8)
+    if SMALL > 8 and chain.height <= SMALL:
+        return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, SMALL)
+    return scaled_steps_back(chain, rows, count, spare, smoothed, counts, limit)
+
+
+cdef inline const double* without_logs(
+    const double* rows, Py_ssize_t count, Py_ssize_t n, double* out
+) noexcept nogil:
+    cdef Py_ssize_t t, j
+    cdef vec value
+    for t in range(count):
+        for j from t * n <= j < (t + 1) * n by LANES:
+            value = load_within(rows + j, count * n - j)
+            store(out + j, vector_exp(value) if holds_logs(rows + t * n) else value)
+    return out
 
 
 cdef void smooth_frames(
-    const Chain* chain, const double* rows, Py_ssize_t count, const Block* block, double* counts
+    const Chain* chain, const double* rows, Py_ssize_t count, const Block* block, double* spare,
+    double* counts,
 ) noexcept nogil:
     """Fill `block.logs` with posteriors, down from its row `count`, and count the transitions.
 
     Panel counts lack their factor A[i, j] until `weigh_panel_counts`.
     """
     cdef Py_ssize_t t, n = chain.n, padded = chain.padded
+    cdef bint may_scale = chain.into != NULL
     while count:
-        t = count - 1
-        if holds_logs(rows + t * n):
+        t = count
+        while t and not holds_logs(rows + (t - 1) * n):
+            t -= 1
+        if t < count:
+            smooth_scaled(
+                chain, rows + t * n, count - t, block.scaled, block.logs + t * padded, counts,
+                INFINITY,
+            )
+        elif may_scale and smooth_scaled(
+            chain, without_logs(rows, count, n, spare), count, block.scaled, block.logs, counts,
+            1.0 / SAFE,
+        ):
+            return
+        else:
+            t, may_scale = count - 1, False
             log_step_back(
                 chain, rows + t * n, block.logs + count * padded, 1, block.logs + t * padded,
                 counts + chain.panel_size if counts != NULL else NULL, block.work,
-            )
-        else:
-            while t and not holds_logs(rows + (t - 1) * n):
-                t -= 1
-            smooth_scaled(
-                chain, rows + t * n, count - t, block.scaled, block.logs + t * padded, counts
             )
         count = t
 

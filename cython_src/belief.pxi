@@ -13,14 +13,36 @@ cdef enum:
     LOG_LIKELIHOOD = 2
     PREDICTED = 8
 
+# A padded row for each frame: row places[t] of a table, or row t if `places` is NULL.
+cdef struct Rows:
+    const double* table
+    const int32_t* places
+
 # One block of frames. Scores are relative to each frame's best, which is in `shifts`.
 cdef struct Block:
+    Rows scores  # in `logs`, or in a table of the scorer's
+    const double* exps  # of such a table; otherwise the forward pass fills `scaled` as it goes
     double* logs
     double* scaled
-    bint has_scaled  # if not, the forward pass fills them in as it goes
     double* shifts
     double* masses  # P(frame | past) = mass * exp(shift)
-    double* work  # three padded rows, then the terms of the busiest vector
+    double* run  # two padded rows for each frame of a run of steps in logs
+    double* work  # two padded rows, or the terms of the busiest vector
+
+
+cdef inline const double* row_at(Rows rows, Py_ssize_t t, Py_ssize_t padded) noexcept nogil:
+    return rows.table + (t if rows.places == NULL else rows.places[t]) * padded
+
+
+cdef inline void gather_scores(
+    const Block* block, Py_ssize_t count, Py_ssize_t padded
+) noexcept nogil:
+    """Make `logs` hold the scores, wherever the scorer left them."""
+    cdef Rows scores = block.scores
+    cdef double* logs = block.logs
+    cdef Py_ssize_t t
+    for t in range(count if scores.places != NULL else 0):
+        copy(logs + t * padded, row_at(scores, t, padded), padded)
 
 
 cdef inline double* factors_of(const Chain* chain, const double* belief) noexcept nogil:

@@ -43,6 +43,17 @@ cdef void times_panels(
     )
 
 
+cdef inline vec mirror(vec pair) noexcept nogil:
+    return swap_lanes(pair, 1)
+
+
+cdef inline vec by_state(vec first, vec second) noexcept nogil:
+    """For two states in one vector: state 0 from `first`, and state 1 from `second`."""
+    cdef double numbers[8]
+    numbers[:] = [0, 1, 2, 3, 4, 5, 6, 7]
+    return if_below(load(numbers), splat(1.0), first, second)
+
+
 cdef inline vec source_values(
     const Chain* chain, const double* row, Py_ssize_t slot, int kind
 ) noexcept nogil:

@@ -51,10 +51,11 @@ cdef class Engine:
         cdef Py_ssize_t padded = self.chain.padded
         cdef Py_ssize_t count = max(min(frames, self.block_frames), 1)
         cdef Py_ssize_t scratch = self.scorer.scratch_size(count)
-        cdef Py_ssize_t terms = 3 * padded + self.chain.most_slots * LANES
+        cdef Py_ssize_t terms = max(2 * padded, self.chain.most_slots * LANES)
+        cdef Py_ssize_t run = 2 * padded * min(count, run_frames(self.chain))
         cdef cnp.ndarray memory = empty(
-            count * (3 * padded + self.scorer.width + 2) + 2 * padded + terms + scratch + extra
-            + 88,  # each of the eleven pieces is rounded up to a cache line
+            count * (3 * padded + self.scorer.width + 2) + 2 * padded + terms + run + scratch
+            + extra + 96,  # each of the twelve pieces is rounded up to a cache line
             cnp.NPY_DOUBLE,
         )
         cdef double* cursor = cache_aligned(doubles(memory))
@@ -63,6 +64,7 @@ cdef class Engine:
         work.block.scaled = take(&cursor, count * padded)
         work.block.shifts = take(&cursor, count)
         work.block.masses = take(&cursor, count)
+        work.block.run = take(&cursor, run)
         work.block.work = take(&cursor, terms)
         work.staged = take(&cursor, count * self.scorer.width)
         work.posterior = take(&cursor, padded)
@@ -79,11 +81,10 @@ cdef class Engine:
         return array
 
     cdef bint prepare(
-        self, const Frames* frames, Py_ssize_t start, Py_ssize_t count, Work* work, bint scaled
+        self, const Frames* frames, Py_ssize_t start, Py_ssize_t count, Work* work
     ) noexcept nogil:
         cdef Py_ssize_t valid = self.scorer.prepare(
-            block_of(frames, start, count), &work.block, scaled and self.chain.into != NULL,
-            work.staged, work.scratch,
+            block_of(frames, start, count), &work.block, work.staged, work.scratch
         )
         return valid == count or fail(work, INVALID_FRAME, start + valid)
 
@@ -108,20 +109,20 @@ cdef class Engine:
 
 
 cdef void keep_labelled(
-    const Chain* chain, const Block* block, const int32_t* labels, Py_ssize_t count
+    const Chain* chain, Block* block, const int32_t* labels, Py_ssize_t count
 ) noexcept nogil:
     """Rule out every state but the label, in each frame that has one."""
     cdef Py_ssize_t t, padded = chain.padded
     cdef double score
+    gather_scores(block, count, padded)
+    block.scores, block.exps = Rows(block.logs, NULL), NULL
     for t in range(count):
         if labels[t] >= 0:
             score = block.logs[t * padded + labels[t]]
             fill(block.logs + t * padded, padded, -INFINITY)
-            fill(block.scaled + t * padded, padded, 0.0)
             if score > -INFINITY:
                 block.shifts[t] += score
                 block.logs[t * padded + labels[t]] = 0.0
-                block.scaled[t * padded + labels[t]] = 1.0
 
 
 cdef enum Keep:
@@ -140,7 +141,7 @@ cdef bint sweep_forward(
     cdef Py_ssize_t count, done
     while start < stop:
         count = min(work.frames, stop - start)
-        if not engine.prepare(frames, start, count, work, True):
+        if not engine.prepare(frames, start, count, work):
             return False
         if labels != NULL:
             keep_labelled(chain, &work.block, labels + start, count)
@@ -181,7 +182,7 @@ cdef Py_ssize_t smooth_block(
     cdef Py_ssize_t steps = stop - start - is_last
     cdef vec total = splat(0.0)
     copy(work.block.logs + steps * padded, work.posterior, padded)
-    smooth_frames(chain, rows + start * chain.n, steps, &work.block, counts)
+    smooth_frames(chain, rows + start * chain.n, steps, &work.block, work.spare, counts)
     # Rounding would otherwise let the sum drift over millions of frames.
     for j from 0 <= j < padded by LANES:
         total += load(work.block.logs + j)

@@ -129,7 +129,7 @@ cdef class Expectation:
             while start < frames.count:
                 count = min(work.frames, frames.count - start)
                 # Scoring is what finds invalid frames.
-                if not self.engine.prepare(&frames, start, count, work, False):
+                if not self.engine.prepare(&frames, start, count, work):
                     break
                 fill(work.block.logs, count * padded, 0.0)
                 for t in range(count):

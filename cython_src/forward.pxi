@@ -9,7 +9,8 @@ cdef Py_ssize_t forward_steps(
     const Chain* chain, double* belief, const Block* block, Py_ssize_t t, Py_ssize_t stop,
     double* rows, bint keep_logs,
 ) noexcept nogil:
-    while t < stop:
+    cdef Py_ssize_t taken = 1
+    while t < stop and taken:
         if not belief[IN_LOGS]:
             if chain.height == 2:
                 t = scaled_steps(chain, belief, block[0], t, stop, rows, 2)
@@ -21,11 +22,9 @@ cdef Py_ssize_t forward_steps(
                 t = scaled_steps(chain, belief, block[0], t, stop, rows, 8)
             else:
                 t = scaled_steps(chain, belief, block[0], t, stop, rows, SMALL)
-        if t == stop or not log_step(
-            chain, belief, block, t, rows + t * chain.n, (stop - t) * chain.n, keep_logs
-        ):
-            break
-        t += 1
+        if t < stop:
+            taken = log_steps(chain, belief, block, t, stop, rows, keep_logs)
+            t += taken
     return t
 
 
@@ -40,7 +39,7 @@ cdef Py_ssize_t filter_frames(
         if t < stop - 1:
             return t
         log_prediction(chain, belief, last)
-        add_logs(last, block.logs + t * chain.padded, chain.padded, last)
+        add_logs(last, row_at(block.scores, t, chain.padded), chain.padded, last)
     return forward_steps(chain, belief, block, t, stop, rows, keep_logs)
 
 

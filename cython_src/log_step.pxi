@@ -1,4 +1,4 @@
-# A forward step over any range.
+# Forward steps over any range.
 #
 # Each state is a factor times exp(log). The logs follow the best path, by additions and maxima,
 # and the factors sum the paths relative to it. So neither waits for an exp or a log.
@@ -7,89 +7,137 @@ cdef double LOG_RESUME_SCALING = -400.0
 cdef double LARGEST_FACTOR = 2.0 ** 64
 
 
-cdef inline void predict_in_logs(const Chain* chain, double* work, double* belief) noexcept nogil:
-    """`work` holds three rows: logs, the probabilities they stand for, and their factors."""
+cdef inline Py_ssize_t run_frames(const Chain* chain) noexcept nogil:
+    """How many steps are taken before their results are written, few enough to stay in L1."""
+    return max(256 // chain.padded, 1)
+
+
+cdef inline double absorb(
+    const Chain* chain, const double* belief, const double* scores, double* joint
+) noexcept nogil:
+    """Make `joint` a row of logs, then one of factors. Returns the shift taken off the logs."""
+    copy(joint + chain.padded, factors_of(chain, belief), chain.padded)
+    return add_logs(belief + PREDICTED, scores, chain.padded, joint)
+
+
+cdef inline vec multiply_out(const double* joint, Py_ssize_t padded, double* out) noexcept nogil:
+    """The probabilities that `joint` stands for; returns their sum. `out` may be its logs."""
+    cdef Py_ssize_t j
+    cdef vec value, total = splat(0.0)
+    for j from 0 <= j < padded by LANES:
+        value = load(joint + padded + j) * vector_exp(load(joint + j))
+        store(out + j, value)
+        total += value
+    return lane_sum(total)
+
+
+cdef inline void predict_in_logs(
+    const Chain* chain, const double* joint, double* work, double* belief
+) noexcept nogil:
     cdef Py_ssize_t j, padded = chain.padded
     cdef double* logs = belief + PREDICTED
     cdef double* factors = factors_of(chain, belief)
     cdef vec shift, total, one = splat(1.0)
     cdef bint folded
     if chain.mostly_full:
-        times_panels(chain, work + padded, 0, 1, chain.into, factors)
+        multiply_out(joint, padded, work)
+        times_panels(chain, work, 0, 1, chain.into, factors)
     for j from 0 <= j < padded by LANES:
         total, shift = load(factors + j), splat(0.0)
         folded = chain.mostly_full and not lanes_below(total, load(chain.has_arcs_in + j) * SAFE)
         if not folded:
-            total = weigh_arcs(
-                chain, work, work + 2 * padded, j // LANES, work + 3 * padded, &shift
-            )
-        if folded or lanes_below(splat(LARGEST_FACTOR), total):
+            total = weigh_arcs(chain, joint, joint + padded, j // LANES, work, &shift)
+            shift = if_below(splat(-DBL_MAX), shift, shift, splat(-INFINITY))
+        if folded or rarely(lanes_below(splat(LARGEST_FACTOR), total) != 0):
             shift, total = shift + vector_log(total), one
-        store(logs + j, if_below(splat(0.0), total, shift, splat(-INFINITY)))
+        store(logs + j, shift)
         store(factors + j, larger(total, one))
 
 
-cdef inline double absorb(
-    const Chain* chain, const double* belief, const double* scores, double* work, vec* total
-) noexcept nogil:
-    """Fill the rows that `predict_in_logs` reads. Returns the shift taken off the logs."""
-    cdef Py_ssize_t j, padded = chain.padded
-    cdef double top = add_logs(belief + PREDICTED, scores, padded, work)
-    cdef vec factor, joint, sums = splat(0.0)
-    for j from 0 <= j < padded by LANES:
-        factor = load(factors_of(chain, belief) + j)
-        joint = factor * vector_exp(load(work + j))
-        store(work + padded + j, joint)
-        store(work + 2 * padded + j, factor)
-        sums += joint
-    total[0] = lane_sum(sums)
-    return top
+cdef inline bint fits_scaling(const Chain* chain, const double* belief) noexcept nogil:
+    """Whether every state that can be reached is within range."""
+    cdef Py_ssize_t j
+    if chain.into == NULL:
+        return False
+    for j from 0 <= j < chain.padded by LANES:
+        if (
+            lanes_below(load(belief + PREDICTED + j), splat(LOG_RESUME_SCALING))
+            & lanes_below(splat(0.0), load(chain.has_arcs_in + j))
+        ):
+            return False
+    return True
 
 
 cdef inline void resume_scaling(const Chain* chain, double* belief) noexcept nogil:
-    """If every state that can be reached is within range."""
-    cdef double* predicted = belief + PREDICTED
     cdef Py_ssize_t j
     cdef vec factor
     for j from 0 <= j < chain.padded by LANES:
-        if (
-            lanes_below(load(predicted + j), splat(LOG_RESUME_SCALING))
-            & lanes_below(splat(0.0), load(chain.has_arcs_in + j))
-        ):
-            return
-    for j from 0 <= j < chain.padded by LANES:
         factor = load(factors_of(chain, belief) + j) * belief[NORMALISER]
-        store(predicted + j, factor * vector_exp(load(predicted + j)))
+        store(belief + PREDICTED + j, factor * vector_exp(load(belief + PREDICTED + j)))
     belief[IN_LOGS], belief[NORMALISER] = 0.0, 1.0
 
 
-cdef inline bint log_step(
-    const Chain* chain, double* belief, const Block* block, Py_ssize_t t, double* row,
-    Py_ssize_t room, bint keep_logs,
+cdef inline void write_run(
+    const Chain* chain, double* belief, const Block* block, Py_ssize_t first, Py_ssize_t count,
+    double* rows, Py_ssize_t room, bint keep_logs,
 ) noexcept nogil:
-    """False if no state explains the frame. `room` is how much may be written at `row`."""
-    cdef Py_ssize_t j, padded = chain.padded
-    cdef double* work = block.work
-    cdef vec total, value
+    """Normalise the run that began at frame `first`. `room` is how much may be written."""
+    cdef Py_ssize_t k, j, n = chain.n, padded = chain.padded
+    cdef double* joint
+    cdef double* values
+    cdef double total, inverse = belief[NORMALISER]
+    for k in range(count):
+        joint = block.run + 2 * k * padded
+        values = block.work if keep_logs else joint
+        total = lane(multiply_out(joint, padded, values), 0)
+        block.masses[first + k] = total * inverse
+        inverse = 1.0 / total
+        for j from 0 <= j < n by LANES:
+            if keep_logs:
+                store(joint + padded + j, load(joint + padded + j) * inverse)
+            else:
+                store_within(rows + k * n + j, load(values + j) * inverse, room - k * n - j)
+    belief[NORMALISER] = inverse
+    for k in range(count if keep_logs else 0):
+        joint = block.run + 2 * k * padded
+        for j from 0 <= j < n by LANES:
+            store_within(
+                rows + k * n + j, load(joint + j) + vector_log(load(joint + padded + j)),
+                room - k * n - j,
+            )
+        rows[k * n] = -fabs(rows[k * n])
+
+
+cdef Py_ssize_t log_steps(
+    const Chain* shared, double* belief, const Block* block, Py_ssize_t first, Py_ssize_t stop,
+    double* rows, bint keep_logs,
+) noexcept nogil:
+    """Take a run of steps, and return their number: 0 if no state explains frame `first`.
+
+    Results are written afterwards. Inside the recursion their long waits would hold it up.
+    """
+    cdef Chain copied = shared[0]  # stores cannot alias it
+    cdef const Chain* chain = &copied
+    cdef Py_ssize_t count = 0, most = min(stop - first, run_frames(chain))
+    cdef bint resume = False
+    cdef double* joint
+    cdef double top
     if not belief[IN_LOGS]:
         log_prediction(chain, belief, belief + PREDICTED)
         mark_in_logs(chain, belief)
-    cdef double top = absorb(chain, belief, block.logs + t * padded, work, &total)
-    if top == -INFINITY:
-        return False
-    cdef double inverse = 1.0 / lane(total, 0)
-    block.masses[t] = lane(total, 0) * belief[NORMALISER]
-    block.shifts[t] += top
-    belief[NORMALISER] = inverse
-    for j from 0 <= j < chain.n by LANES:
-        if keep_logs:
-            value = load(work + j) + vector_log(load(work + 2 * padded + j) * inverse)
-        else:
-            value = load(work + padded + j) * inverse
-        store_within(row + j, value, room - j)
-    if keep_logs:
-        row[0] = -fabs(row[0])
-    predict_in_logs(chain, work, belief)
-    if chain.into != NULL:
+    while count < most and not resume:
+        joint = block.run + 2 * count * chain.padded
+        top = absorb(chain, belief, row_at(block.scores, first + count, chain.padded), joint)
+        if top == -INFINITY:
+            break
+        block.shifts[first + count] += top
+        predict_in_logs(chain, joint, block.work, belief)
+        resume = fits_scaling(chain, belief)
+        count += 1
+    write_run(
+        chain, belief, block, first, count, rows + first * chain.n, (stop - first) * chain.n,
+        keep_logs,
+    )
+    if resume:
         resume_scaling(chain, belief)
-    return True
+    return count

@@ -117,12 +117,12 @@ cdef class Sequence:
         cdef Trellis trellis = Trellis(work.posterior, 0.0, NULL, chain.n, NULL, work.block.work)
         while start < frames:
             count = min(work.frames, frames - start)
-            if not self.engine.prepare(&self.frames, start, count, work, False):
+            if not self.engine.prepare(&self.frames, start, count, work):
                 return False
             if labels != NULL:
                 keep_labelled(chain, &work.block, labels + start, count)
             trellis.pointers = pointers + start * chain.n
-            done = extend_paths(chain, &trellis, work.block.logs, count, start == 0)
+            done = extend_paths(chain, &trellis, work.block.scores, count, start == 0)
             if done < count:
                 return fail(work, IMPOSSIBLE_FRAME, start + done)
             shifts += sum_of(work.block.shifts, count)
@@ -142,11 +142,11 @@ cdef class Sequence:
         with nogil:
             while start < self.frames.count:
                 count = min(work.frames, self.frames.count - start)
-                if not self.engine.prepare(&self.frames, start, count, work, False):
+                if not self.engine.prepare(&self.frames, start, count, work):
                     break
                 for t in range(min(count, path.shape[0] - start)):
                     total += work.block.shifts[t]
-                    total += work.block.logs[t * self.chain.padded + path[start + t]]
+                    total += row_at(work.block.scores, t, self.chain.padded)[path[start + t]]
                 start += count
         self.engine.check(work, &self.frames)
         return total
@@ -175,17 +175,16 @@ cdef class Sequence:
         cdef Py_ssize_t t, i, k, count, n = chain.n, padded = chain.padded
         cdef double* predicted = self.belief + PREDICTED
         cdef double earlier, level = 0.0
-        cdef vec total
         for t in range(self.frames.count):
             k = t % self.work.frames
             count = min(self.work.frames, self.frames.count - t)
-            if k == 0 and not self.engine.prepare(&self.frames, t, count, &self.work, False):
+            if k == 0 and not self.engine.prepare(&self.frames, t, count, &self.work):
                 return
             earlier = level
             level += block.shifts[k]
-            level += absorb(chain, self.belief, block.logs + k * padded, block.work, &total)
+            level += absorb(chain, self.belief, row_at(block.scores, k, padded), block.run)
             for i in range(n):
-                rows[t * n + i] = predicted[i] + earlier if before_scores else block.work[i] + level
-            predict_in_logs(chain, block.work, self.belief)
+                rows[t * n + i] = predicted[i] + earlier if before_scores else block.run[i] + level
+            predict_in_logs(chain, block.run, block.work, self.belief)
             log_prediction(chain, self.belief, predicted)
             mark_in_logs(chain, self.belief)

@@ -28,39 +28,47 @@ cdef inline Py_ssize_t scaled_steps(
     """Step until `stop` or an unsafe frame, whose index is returned."""
     cdef Chain chain = shared[0]  # a copy that stores cannot alias
     cdef double held[3 * SMALL]
-    cdef double weighted[2 * SMALL]
     cdef Py_ssize_t v, n = chain.n, padded = round_up(small, LANES) if small else chain.padded
     cdef double* predicted = &held[0] if small else belief + PREDICTED
     cdef double* joint = &held[SMALL] if small else block.work
     cdef double* following = &held[2 * SMALL] if small else block.work + padded
     cdef double total, inverse, normaliser = belief[NORMALISER], rescale_below = RESCALE_BELOW
-    cdef bint rescale
-    cdef vec term, sums
+    cdef bint rescale, paired = small == 2 and LANES > 1
+    cdef vec term, sums, staying, crossing, stay, cross, mirrored
     if small:
         copy(predicted, belief + PREDICTED, padded)
-    cdef Py_ssize_t unscaled_stop = 0 if block.has_scaled else stop
+    if paired:
+        staying = by_state(load(chain.into), load(chain.into + LANES))
+        crossing = by_state(load(chain.into + LANES), load(chain.into))
+        mirrored = mirror(load(predicted))
+    cdef Py_ssize_t unscaled_stop = stop if block.exps == NULL else 0
+    cdef Rows exps = Rows(block.exps, block.scores.places)
+    if block.exps == NULL:
+        exps.table = block.scaled
+    cdef const double* scaled
     for v in range(t, min(t + EXP_LEAD, unscaled_stop)):
         scale_row(block, v, padded)
     while t < stop:
         if t + EXP_LEAD < unscaled_stop:
             scale_row(block, t + EXP_LEAD, padded)
-        sums = load(predicted) * load(block.scaled + t * padded)
+        scaled = row_at(exps, t, padded)
+        sums = load(predicted) * load(scaled)
         store(joint, sums)
         for v in range(1, padded // LANES):
-            term = load(predicted + v * LANES) * load(block.scaled + t * padded + v * LANES)
+            term = load(predicted + v * LANES) * load(scaled + v * LANES)
             store(joint + v * LANES, term)
             sums += term
-        if small == 2:
-            # Scaling the matrix instead of the row takes a multiplication off the recursion.
-            for v in range(2 * padded // LANES):
-                term = load(chain.into + v * LANES) * block.scaled[t * padded + v % 2]
-                store(&weighted[v * LANES], term)
-            small_row_times_matrix(predicted, weighted, 2, following, True)
+        if paired:
+            # Scaling the matrix, and carrying the row both ways round, leaves the recursion just
+            # two operations long.
+            stay, cross = staying * load(scaled), crossing * mirror(load(scaled))
+            store(following, multiply_add(mirrored, cross, load(predicted) * stay))
+            mirrored = multiply_add(load(predicted), mirror(cross), mirrored * mirror(stay))
         elif small:
             small_row_times_matrix(joint, chain.into, small, following, True)
         else:
             row_times_matrix(joint, chain.into, chain.height, following)
-        rescale = any_state_below(&chain, following, padded, rescale_below)
+        rescale = rarely(any_state_below(&chain, following, padded, rescale_below))
         if rescale and any_state_below(&chain, following, padded, SAFE):
             break
         # Normalising happens beside the recursion, which does not wait for the division.
@@ -79,6 +87,7 @@ cdef inline Py_ssize_t scaled_steps(
             normaliser = 1.0
             for v in range(padded // LANES):
                 store(predicted + v * LANES, load(following + v * LANES) * inverse)
+            mirrored = mirror(load(predicted))
         t += 1
     if small:
         copy(belief + PREDICTED, predicted, padded)

@@ -220,8 +220,9 @@ cdef class Streams:
         while start < frames.count:
             count, t = min(work.frames, frames.count - start), 0
             work.block.logs = scores + start * chain.padded
-            if not self.engine.prepare(frames, start, count, work, True):
+            if not self.engine.prepare(frames, start, count, work):
                 return False
+            gather_scores(&work.block, count, chain.padded)
             while t < count:
                 if start + t == stream_stop:
                     belief += self.belief_step

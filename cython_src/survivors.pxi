@@ -122,7 +122,7 @@ cdef Py_ssize_t find_detour(
     """
     cdef int32_t* pointers = <int32_t*>(work.extra + frames)
     cdef Trellis trellis = Trellis(work.posterior, 0.0, pointers, chain.n, NULL, work.block.work)
-    cdef const double* scores = <double*>row_of(&stream.scores, stream.released)
+    cdef Rows scores = Rows(<double*>row_of(&stream.scores, stream.released), NULL)
     cdef double score
     fill(trellis.paths, chain.padded, -INFINITY)
     trellis.paths[stream.last_released] = 0.0
@@ -130,7 +130,7 @@ cdef Py_ssize_t find_detour(
     if not length:
         # No successor explains even the next frame, so the transitions alone decide.
         fill(work.block.scaled, chain.padded, 0.0)
-        length = extend_paths(chain, &trellis, work.block.scaled, 1, False)
+        length = extend_paths(chain, &trellis, Rows(work.block.scaled, NULL), 1, False)
     cdef int32_t last = best_last_state(chain, trellis.paths, ending and length == frames, &score)
     if score == -INFINITY:
         last = best_last_state(chain, trellis.paths, False, &score)
@@ -173,7 +173,7 @@ cdef bint decode_frames(
                 count * stream.scores.row_bytes,
             )
         trellis.pointers = rows + POINTERS
-        t = extend_paths(chain, &trellis, scores, count, first == 0)
+        t = extend_paths(chain, &trellis, Rows(scores, NULL), count, first == 0)
         if t < count:
             return fail(work, IMPOSSIBLE_FRAME, first + t)
         stream.seen += count

@@ -43,6 +43,7 @@ typedef int32_t vec_ints __attribute__((vector_size(4 * LANES), aligned(4)));
 #define convert_lanes __builtin_convertvector
 #define lowest_bit __builtin_ctz
 #define prefetch __builtin_prefetch
+#define rarely(condition) __builtin_expect(condition, 0)
 #else
 typedef double vec;
 typedef uint64_t vec_bits;
@@ -51,6 +52,7 @@ typedef int32_t vec_ints;
 #define convert_lanes(v, type) ((type)(v))
 #define lowest_bit(mask) 0
 #define prefetch(address)
+#define rarely(condition) (condition)
 #endif
 
 #if LANES == 8

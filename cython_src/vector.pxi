@@ -22,6 +22,7 @@ cdef extern from "vector.h" nogil:
     vec bits_to_exponent(vec value)
     vec exponent_to_bits(vec value)
     void prefetch(const void* address)
+    bint rarely(bint condition)
     unsigned int float_mode()
     void set_float_mode(unsigned int mode)
 
@@ -88,7 +89,7 @@ cdef inline vec load_within(const double* source, Py_ssize_t room) noexcept nogi
 cdef inline void store_within(double* target, vec value, Py_ssize_t room) noexcept nogil:
     """Store at most `room` values. Lanes that spill into the next row are overwritten in turn."""
     cdef int k
-    if room >= LANES:
+    if not rarely(room < LANES):
         store(target, value)
         return
     for k in range(LANES - 1):

@@ -105,31 +105,37 @@ cdef struct Trellis:
 
 
 cdef inline Py_ssize_t max_plus_steps(
-    const Chain* shared, Trellis* trellis, const double* scores, Py_ssize_t t, Py_ssize_t count,
-    int small,
+    const Chain* shared, Trellis* trellis, Rows scores, Py_ssize_t t, Py_ssize_t count, int small
 ) noexcept nogil:
     cdef Chain chain = shared[0]
     cdef double held[2 * SMALL]
-    cdef double weighted[2 * SMALL]
-    cdef const double* log_into = chain.log_into
     cdef Py_ssize_t v, padded = round_up(small, LANES) if small else chain.padded
     cdef double* paths = &held[0] if small else trellis.paths
     cdef double* following = &held[SMALL] if small else trellis.work
     cdef int32_t* leaders = trellis.leaders
     cdef Py_ssize_t step = trellis.pointer_step
     cdef int32_t* pointers = trellis.pointers + t * step
-    cdef vec value, low = splat(RECENTRE_BELOW), top = low
+    cdef vec value, staying, crossing, stay, cross, mirrored, low = splat(RECENTRE_BELOW), top = low
+    cdef bint paired = small == 2 and LANES > 1
     if small:
         copy(paths, trellis.paths, padded)
-    if small == 2:
-        chain.log_into = weighted
+    if paired:
+        staying = by_state(load(chain.log_into), load(chain.log_into + LANES))
+        crossing = by_state(load(chain.log_into + LANES), load(chain.log_into))
+        mirrored = mirror(load(paths))
     while t < count:
-        if small == 2:
-            # Adding the scores to the matrix takes an addition off the recursion.
-            for v in range(2 * padded // LANES):
-                value = load(log_into + v * LANES) + load(scores + t * padded + v // 2 * LANES)
-                store(&weighted[v * LANES], value)
-        if small:
+        if paired:
+            # As in `scaled_steps`, the recursion is then just two operations long.
+            value = load(row_at(scores, t, padded))
+            stay, cross = staying + value, crossing + value
+            value = larger(mirrored + mirror(stay), load(paths) + mirror(cross))
+            stay, cross, mirrored = load(paths) + stay, mirrored + cross, value
+            store(following, larger(stay, cross))
+            store_ints(
+                pointers,
+                if_better(by_state(cross, stay), by_state(stay, cross), splat(1.0), splat(0.0)),
+            )
+        elif small:
             for v in range(padded // LANES):
                 best_from_panels(&chain, paths, small, v * LANES, following, pointers, 1, 2, True)
         elif chain.log_into != NULL:
@@ -138,19 +144,20 @@ cdef inline Py_ssize_t max_plus_steps(
             best_from_arcs(shared, paths, following, pointers)
         for v in range(padded // LANES):
             value = load(following + v * LANES)
-            if small != 2:
-                value += load(scores + t * padded + v * LANES)
+            if not paired:
+                value += load(row_at(scores, t, padded) + v * LANES)
                 store(following + v * LANES, value)
             top = larger(top, value) if v else value
         if leaders != NULL:
             leaders[t] = first_reaching(following, padded, lane_max(top))
-        if lanes_below(top, low) == ALL_LANES:
+        if rarely(lanes_below(top, low) == ALL_LANES):
             top = lane_max(top)
             if lane(top, 0) == -INFINITY:
                 break
             trellis.shift += lane(top, 0)
             for v in range(padded // LANES):
                 store(following + v * LANES, load(following + v * LANES) - top)
+            mirrored = mirror(load(following))
         copy(paths, following, padded)
         pointers += step
         t += 1
@@ -160,12 +167,14 @@ cdef inline Py_ssize_t max_plus_steps(
 
 
 cdef Py_ssize_t extend_paths(
-    const Chain* chain, Trellis* trellis, const double* scores, Py_ssize_t count, bint from_start
+    const Chain* chain, Trellis* trellis, Rows scores, Py_ssize_t count, bint from_start
 ) noexcept nogil:
     """Take `count` frames. Returns `count`, or the frame before which the paths were left."""
     cdef Py_ssize_t t = from_start
     if from_start:
-        trellis.shift = add_logs(chain.log_start, scores, chain.padded, trellis.paths)
+        trellis.shift = add_logs(
+            chain.log_start, row_at(scores, 0, chain.padded), chain.padded, trellis.paths
+        )
         if trellis.shift == -INFINITY:
             return 0
         memset(trellis.pointers, 0, chain.n * sizeof(int32_t))

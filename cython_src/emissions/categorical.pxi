@@ -70,32 +70,19 @@ cdef class CategoricalScorer(Scorer):
         return valid
 
     cdef Py_ssize_t prepare(
-        self, Frames frames, Block* block, bint scaled, double* staged, double* scratch
+        self, Frames frames, Block* block, double* staged, double* scratch
     ) noexcept nogil:
+        """The recursions read the tables where they lie."""
         cdef int32_t* rows = <int32_t*>scratch
-        cdef Py_ssize_t valid = self.rows_of_frames(frames, staged, rows)
-        block.has_scaled = scaled
-        if self.padded == LANES:
-            self.look_up(rows, valid, LANES, block[0], scaled, frames)
-        else:
-            self.look_up(rows, valid, self.padded, block[0], scaled, frames)
+        cdef Py_ssize_t t, valid = self.rows_of_frames(frames, staged, rows)
+        cdef const double* by_symbol = self.shifts
+        cdef double* shifts = block.shifts
+        block.scores, block.exps = Rows(self.logs, rows), self.scaled
+        for t in range(valid, 2 * valid, 8):
+            prefetch(frames.data + t * frames.frame_step)
+        for t in range(valid):
+            shifts[t] = by_symbol[rows[t]]
         return valid
-
-    cdef inline void look_up(
-        self, const int32_t* rows, Py_ssize_t count, Py_ssize_t padded, Block block, bint scaled,
-        Frames frames,
-    ) noexcept nogil:
-        cdef const double* log_table = self.logs
-        cdef const double* scaled_table = self.scaled
-        cdef const double* shifts = self.shifts
-        cdef Py_ssize_t t, row
-        for t in range(count):
-            prefetch(frames.data + (count + t) * frames.frame_step)
-            row = rows[t]
-            copy(block.logs + t * padded, log_table + row * padded, padded)
-            if scaled:
-                copy(block.scaled + t * padded, scaled_table + row * padded, padded)
-            block.shifts[t] = shifts[row]
 
     cdef void accumulate(
         self, const double* x, Py_ssize_t count, const double* weights, double* statistics,

@@ -33,13 +33,13 @@ cdef class Scorer(Parameters):
         self.accumulate(stage(frames, staged), frames.count, weights, statistics, scratch)
 
     cdef Py_ssize_t prepare(
-        self, Frames frames, Block* block, bint scaled, double* staged, double* scratch
+        self, Frames frames, Block* block, double* staged, double* scratch
     ) noexcept nogil:
-        """`score`, as the recursions take it: shifted. `scaled` says that exps will be wanted."""
+        """`score`, as the recursions take it: shifted."""
         cdef const double* x = stage(frames, staged)
         cdef Py_ssize_t count = frames.count, padded = self.padded, width = self.width
         cdef Py_ssize_t valid = self.score(x, count, block.logs, scratch)
-        block.has_scaled = False
+        block.scores, block.exps = Rows(block.logs, NULL), NULL
         if valid < count:
             return valid
         if padded == LANES:
