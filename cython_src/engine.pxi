@@ -7,7 +7,10 @@ cdef enum Failure:
     IMPOSSIBLE_END
     NO_LEGAL_STEP
 
-# The memory of one call, and why it stopped. An engine has no state, so threads can share it.
+cdef enum:
+    KEPT_WORK_VALUES = 1 << 15
+
+# The memory of one call, and why it stopped. Each call has its own, so threads can share an engine.
 cdef struct Work:
     Block block
     Py_ssize_t frames  # in a block
@@ -33,7 +36,8 @@ cdef class Engine:
     cdef readonly Scorer scorer
     cdef const Chain* chain
     cdef object explain
-    cdef Py_ssize_t block_frames
+    cdef Py_ssize_t block_frames, kept_size
+    cdef cnp.ndarray kept
 
     def __init__(self, Transitions transitions not None, Scorer scorer not None, explain):
         if transitions.chain.n != scorer.n:
@@ -44,7 +48,15 @@ cdef class Engine:
         if scorer.padded > 512:
             self.block_frames = 8
         else:
-            self.block_frames = min(max(512 // scorer.padded, 32), 256) // 8 * 8
+            self.block_frames = min(max(1024 // scorer.padded, 32), 256) // 8 * 8
+
+    cdef cnp.ndarray borrow(self, Py_ssize_t size):
+        """The last call's memory, if it is as large and no call holds it, or else new memory."""
+        if size > KEPT_WORK_VALUES:
+            return empty(size, cnp.NPY_DOUBLE)
+        if size != self.kept_size or (<PyObject*>self.kept).ob_refcnt > 1:
+            self.kept, self.kept_size = empty(size, cnp.NPY_DOUBLE), size
+        return self.kept
 
     cdef cnp.ndarray open_work(self, Work* work, Py_ssize_t frames, Py_ssize_t extra):
         """Lay out `work` in one allocation, which the caller holds while it is in use."""
@@ -53,10 +65,9 @@ cdef class Engine:
         cdef Py_ssize_t scratch = self.scorer.scratch_size(count)
         cdef Py_ssize_t terms = max(2 * padded, self.chain.most_slots * LANES)
         cdef Py_ssize_t run = 2 * padded * min(count, run_frames(self.chain))
-        cdef cnp.ndarray memory = empty(
+        cdef cnp.ndarray memory = self.borrow(
             count * (3 * padded + self.scorer.width + 2) + 2 * padded + terms + run + scratch
-            + extra + 96,  # each of the twelve pieces is rounded up to a cache line
-            cnp.NPY_DOUBLE,
+            + extra + 96  # each of the twelve pieces is rounded up to a cache line
         )
         cdef double* cursor = cache_aligned(doubles(memory))
         work.frames, work.failure = count, NO_FAILURE

@@ -11,6 +11,7 @@ from streamhmm.kernels.arcs import arrange_arcs
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
+from cpython.object cimport PyObject
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, M_PI, fabs, floor, lgamma, log, signbit, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t

@@ -62,8 +62,8 @@ cdef inline Py_ssize_t scaled_steps(
             # Scaling the matrix, and carrying the row both ways round, leaves the recursion just
             # two operations long.
             stay, cross = staying * load(scaled), crossing * mirror(load(scaled))
-            store(following, multiply_add(mirrored, cross, load(predicted) * stay))
-            mirrored = multiply_add(load(predicted), mirror(cross), mirrored * mirror(stay))
+            store(following, load(predicted) * stay + mirrored * cross)
+            mirrored = mirrored * mirror(stay) + load(predicted) * mirror(cross)
         elif small:
             small_row_times_matrix(joint, chain.into, small, following, True)
         else:

@@ -46,10 +46,10 @@ cdef inline void follow_best(
 
 cdef Py_ssize_t meet_deadlines(
     int32_t* row, int32_t* oldest, Py_ssize_t step, Py_ssize_t lag, const int32_t* leaders,
-    Py_ssize_t count, int64_t* due,
+    Py_ssize_t held, Py_ssize_t count, int64_t* due,
 ) noexcept nogil:
     """Follow the best path through `count` new rows, and list the states that fall due."""
-    cdef Py_ssize_t t, waiting = min(lag - (row - oldest) // step, count)
+    cdef Py_ssize_t t, waiting = min(lag - held, count)
     for t in range(waiting):
         follow_best(row + t * step, oldest, step, leaders[t])
     row += waiting * step
@@ -65,10 +65,12 @@ cdef void find_agreement(const Chain* chain, Survivors* stream, double* work) no
     """Advance `agreed`. Sets of survivors only shrink, so an unchanged count ends the search."""
     cdef int32_t* members = <int32_t*>work
     cdef char* listed = <char*>(work + chain.padded)
+    cdef uint64_t low_states  # as bits: flags in memory would make each member wait for the last
     cdef Py_ssize_t i, kept, size = 0, frame = stream.seen - 1
     cdef int32_t* row
     cdef int32_t state
-    memset(listed, 0, chain.n)
+    if chain.n > 64:
+        memset(listed, 0, chain.n)
     for i in range(chain.n):
         members[size] = i
         size += stream.paths[i] > -INFINITY
@@ -76,13 +78,16 @@ cdef void find_agreement(const Chain* chain, Survivors* stream, double* work) no
         row = survivor_row(stream, frame)
         if row[SURVIVOR_COUNT] == size or frame == stream.agreed:
             return
-        row[SURVIVOR_COUNT], kept = size, 0
+        row[SURVIVOR_COUNT], kept, low_states = size, 0, 0
         for i in range(size):
-            state = row[POINTERS + members[i]]
-            members[kept] = state
-            kept += not listed[state]
-            listed[state] = True
-        for i in range(kept):
+            members[kept] = state = row[POINTERS + members[i]]
+            if chain.n <= 64:
+                kept += ~low_states >> state & 1
+                low_states |= <uint64_t>1 << state
+            else:
+                kept += not listed[state]
+                listed[state] = True
+        for i in range(kept if chain.n > 64 else 0):
             listed[members[i]] = False
         size = kept
         frame -= 1
@@ -182,7 +187,8 @@ cdef bint decode_frames(
                 rows[t * step + SURVIVOR_COUNT] = 0
             find_agreement(chain, stream, work.block.work)
         due = meet_deadlines(
-            rows, survivor_row(stream, stream.released), step, lag, leaders, count, out.path
+            rows, survivor_row(stream, stream.released), step, lag, leaders,
+            first - stream.released, count, out.path,
         )
         if due and not (policy.eager or policy.legal):
             stream.released, stream.last_released = stream.released + due, out.path[due - 1]

@@ -93,6 +93,7 @@ typedef union { vec value; vec_bits bits; } vec_view;
 static CYTHON_INLINE vec load(const double *p) { return *(const vec *)p; }
 static CYTHON_INLINE void store(double *p, vec v) { *(vec *)p = v; }
 static CYTHON_INLINE void store_ints(int32_t *p, vec v) { *(vec_ints *)p = convert_lanes(v, vec_ints); }
+static CYTHON_INLINE void store_below(int32_t *p, vec a, vec b) { *(vec_ints *)p = convert_lanes(a < b, vec_ints) & 1; }
 static CYTHON_INLINE vec load_ints(const int32_t *p) { return convert_lanes(*(vec_ints *)p, vec); }
 static CYTHON_INLINE double lane(vec v, int k) { return LANE(v, k); }
 static CYTHON_INLINE vec splat(double x) { return BY_LANE(SAME); }

@@ -7,6 +7,7 @@ cdef extern from "vector.h" nogil:
     vec load(const double* source)
     void store(double* target, vec value)
     void store_ints(int32_t* target, vec value)
+    void store_below(int32_t* target, vec a, vec b)
     vec load_ints(const int32_t* source)
     double lane(vec value, int index)
     vec splat(double value)

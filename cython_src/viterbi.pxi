@@ -131,10 +131,8 @@ cdef inline Py_ssize_t max_plus_steps(
             value = larger(mirrored + mirror(stay), load(paths) + mirror(cross))
             stay, cross, mirrored = load(paths) + stay, mirrored + cross, value
             store(following, larger(stay, cross))
-            store_ints(
-                pointers,
-                if_better(by_state(cross, stay), by_state(stay, cross), splat(1.0), splat(0.0)),
-            )
+            value = (cross - stay) * by_state(splat(1.0), splat(-1.0))  # source 1's lead over 0
+            store_below(pointers, tie(), value)
         elif small:
             for v in range(padded // LANES):
                 best_from_panels(&chain, paths, small, v * LANES, following, pointers, 1, 2, True)

@@ -7,6 +7,19 @@ cdef double log_factorials[TABULATED_COUNTS]
 log_factorials[:] = [lgamma(count + 1.0) for count in range(TABULATED_COUNTS)]
 
 
+cdef inline bint all_tabulated(const double* x, Py_ssize_t size) noexcept nogil:
+    """Whether every value is a whole number in `log_factorials`."""
+    cdef int within = ALL_LANES, wrong = 0
+    cdef Py_ssize_t k
+    cdef vec value, whole
+    for k from 0 <= k < size by LANES:
+        value = load_within(x + k, size - k)
+        whole = larger((value + 2.0 ** 52) - 2.0 ** 52, splat(0.0))
+        within &= lanes_below(value, splat(TABULATED_COUNTS))
+        wrong |= lanes_below(value, whole) | lanes_below(whole, value)
+    return within == ALL_LANES and not wrong
+
+
 @cython.final
 cdef class PoissonScorer(Scorer):
     """Statistics: how often each feature was present, then its sum."""
@@ -28,11 +41,12 @@ cdef class PoissonScorer(Scorer):
         cdef Py_ssize_t t, j, d, width = self.width
         cdef double value, orderings
         cdef vec total, term, zero = splat(0.0)
+        cdef bint tabulated = all_tabulated(x, count * width)
         for t in range(count):
             orderings = 0.0
             for d in range(width):
                 value = x[t * width + d]
-                if 0 <= value < TABULATED_COUNTS and value == <int>value:
+                if tabulated or (0 <= value < TABULATED_COUNTS and value == <int>value):
                     orderings += log_factorials[<int>value]
                 elif 0 <= value < LARGEST and value == floor(value):
                     orderings += lgamma(value + 1.0)
@@ -46,7 +60,7 @@ cdef class PoissonScorer(Scorer):
                     term = value * load(self.log_rates + j * width + d * LANES)
                     term = if_below(zero, splat(value), term, zero)
                     term -= load(self.rates + j * width + d * LANES)
-                    total += if_present(splat(value), term, zero)
+                    total += term if tabulated else if_present(splat(value), term, zero)
                 store(out + t * self.padded + j, total)
         return count
 
