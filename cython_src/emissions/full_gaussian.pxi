@@ -14,7 +14,8 @@ cdef class FullGaussianScorer(GaussianScorer):
     """Statistics, about `centres`: the count, sums, then a (side, side) lower triangle."""
 
     cdef readonly Py_ssize_t side
-    cdef const double* whitening
+    cdef const double* whitening  # the lower triangle, by rows
+    cdef const double* columns  # all of W, by columns
 
     def __init__(self, means, covariances, centres, Py_ssize_t padded=0):
         self.set_shape(len(means), means.shape[1], padded)
@@ -26,89 +27,116 @@ cdef class FullGaussianScorer(GaussianScorer):
         whitening = np.linalg.inv(factors) / (scales[:, None, :] * sqrt(2.0))
         lower = np.tri(self.width, dtype=bool)
         self.whitening = self.panels(whitening[:, lower], self.padded, np.eye(self.width)[lower])
+        self.columns = self.panels(
+            np.tril(whitening).mT.reshape(self.n, -1), self.padded, np.eye(self.width).ravel()
+        )
         self.means = self.panels(means, self.padded)
         self.centres = self.means if centres is means else self.panels(centres, self.padded)
         log_volumes = np.log(np.einsum("nii->ni", factors) * scales * sqrt(2 * M_PI)).sum(axis=1)
         self.constants = self.rows(-log_volumes, self.padded, -INFINITY)
 
     cdef inline Py_ssize_t projection_size(self) noexcept nogil:
-        return ((self.width + 1) * (2 * self.width + 1) + self.width) * LANES
+        """A tile's offsets and whitened frames, a list of gaps, then the table of `marginalise`."""
+        return (9 * self.width + 1 + (self.width + 1) * (2 * self.width + 1)) * LANES
 
     cdef Py_ssize_t scratch_size(self, Py_ssize_t count) noexcept nogil:
-        return self.projection_size() + 2 * OUTER_FRAMES * self.side * LANES
+        return self.projection_size() + max(
+            2 * OUTER_FRAMES * self.side * LANES, count + self.width + 2
+        )
 
-    cdef inline const double* whitening_of(self, Py_ssize_t j) noexcept nogil:
-        return self.whitening + j * (self.width * (self.width + 1) // 2)
-
-    cdef inline Py_ssize_t score_tiles(
-        self, const double* x, Py_ssize_t t, Py_ssize_t count, Py_ssize_t j, double* out,
-        vec* offsets, int frames,
+    cdef inline void whiten(
+        self, const double** frames, int count, Py_ssize_t j, bint gaps, vec* offsets, vec* sums
     ) noexcept nogil:
+        """|W (frame - mean)|^2 of up to four frames, in which gaps count as the mean.
+
+        With `gaps`, the whitened frames themselves are left after the offsets.
+        """
         cdef Py_ssize_t i, d, width = self.width
-        cdef const double* entry
-        cdef const double* means = self.means + j * width
-        cdef vec sums[4]
+        cdef const double* entry = self.whitening + j * (width * (width + 1) // 2)
+        cdef vec* whitened = offsets + 4 * width
         cdef vec upper[4]
         cdef vec lower[4]
         cdef vec offset, mean
         cdef int r
-        while t + frames <= count:
-            for d in range(width):
-                mean = load(means + d * LANES)
-                for r in range(frames):
-                    offsets[d * frames + r] = x[(t + r) * width + d] - mean
-            # Rows of W go in pairs, to halve the loads; an odd one out goes first.
-            entry = self.whitening_of(j)
-            for r in range(frames):
-                upper[r] = load(entry) * offsets[r] if width % 2 else splat(0.0)
-                sums[r] = upper[r] * upper[r]
-            entry += width % 2 * LANES
-            for i in range(width % 2, width, 2):
-                for r in range(frames):
-                    upper[r] = splat(0.0)
-                    lower[r] = load(entry + (2 * i + 2) * LANES) * offsets[(i + 1) * frames + r]
-                for d in range(i + 1):
-                    for r in range(frames):
-                        offset = in_register(offsets[d * frames + r])
-                        upper[r] = multiply_add(load(entry + d * LANES), offset, upper[r])
-                        lower[r] = multiply_add(load(entry + (i + 1 + d) * LANES), offset, lower[r])
-                for r in range(frames):
-                    sums[r] = multiply_add(upper[r], upper[r], sums[r])
-                    sums[r] = multiply_add(lower[r], lower[r], sums[r])
-                entry += (2 * i + 3) * LANES
-            for r in range(frames):
-                store(out + (t + r) * self.padded, not_nan(load(self.constants + j) - sums[r]))
-            t += frames
-        return t
+        for d in range(width):
+            mean = load(self.means + j * width + d * LANES)
+            for r in range(count):
+                offset = frames[r][d] - mean
+                offsets[d * count + r] = if_present(offset, offset, splat(0.0)) if gaps else offset
+        # Rows of W go in pairs, to halve the loads; an odd one out goes first.
+        for r in range(count):
+            upper[r] = load(entry) * offsets[r] if width % 2 else splat(0.0)
+            sums[r] = upper[r] * upper[r]
+            if gaps:
+                whitened[r * width] = upper[r]
+        entry += width % 2 * LANES
+        for i in range(width % 2, width, 2):
+            for r in range(count):
+                upper[r] = splat(0.0)
+                lower[r] = load(entry + (2 * i + 2) * LANES) * offsets[(i + 1) * count + r]
+            for d in range(i + 1):
+                for r in range(count):
+                    offset = in_register(offsets[d * count + r])
+                    upper[r] = multiply_add(load(entry + d * LANES), offset, upper[r])
+                    lower[r] = multiply_add(load(entry + (i + 1 + d) * LANES), offset, lower[r])
+            for r in range(count):
+                sums[r] = multiply_add(upper[r], upper[r], sums[r])
+                sums[r] = multiply_add(lower[r], lower[r], sums[r])
+                if gaps:
+                    whitened[r * width + i], whitened[r * width + i + 1] = upper[r], lower[r]
+            entry += (2 * i + 3) * LANES
+
+    cdef inline Py_ssize_t score_tiles(
+        self, const double* x, const int32_t* order, Py_ssize_t k, Py_ssize_t count, Py_ssize_t j,
+        double* out, vec* scratch, int tile, bint gaps,
+    ) noexcept nogil:
+        """Whole tiles from the k-th frame on, which with `gaps` is frame order[k]."""
+        cdef Py_ssize_t t, missing, width = self.width
+        cdef Py_ssize_t* columns = <Py_ssize_t*>(scratch + 8 * width)
+        cdef const double* frames[4]
+        cdef vec sums[4]
+        cdef vec score
+        cdef int r
+        while k + tile <= count:
+            for r in range(tile):
+                frames[r] = x + (order[k + r] if gaps else k + r) * width
+            self.whiten(frames, tile, j, gaps, scratch, sums)
+            for r in range(tile):
+                t, score = order[k + r] if gaps else k + r, load(self.constants + j)
+                missing = list_gaps(frames[r], width, columns) if gaps else 0
+                if missing == width:
+                    score *= 0.0  # padding becomes NaN, and so keeps its -inf
+                elif missing:
+                    score += self.marginalise(j, missing, scratch + (4 + r) * width, scratch)
+                else:
+                    score -= sums[r]
+                store(out + t * self.padded, not_nan(score))
+            k += tile
+        return k
 
     cdef vec marginalise(
-        self, const double* frame, Py_ssize_t j, Py_ssize_t missing, vec* table
+        self, Py_ssize_t j, Py_ssize_t missing, const vec* whitened, vec* scratch
     ) noexcept nogil:
-        """Score a frame with gaps, by Gram-Schmidt on rows of width + missing + 1 vectors.
+        """Score a frame whose gaps are listed, by Gram-Schmidt on rows of width + missing + 1.
 
         Row a < missing: an orthogonal direction, its coefficients on the missing features, and
         1 / its squared length. The last row: the residual, and the gaps' conditional offsets.
         """
-        cdef Py_ssize_t a = 0, b, i, d, width = self.width, step = width + missing + 1
-        cdef const double* entry = self.whitening_of(j)
+        cdef Py_ssize_t a, b, i, width = self.width, step = width + missing + 1
+        cdef const Py_ssize_t* columns = <Py_ssize_t*>(scratch + 8 * width)
+        cdef vec* table = scratch + 9 * width + 1
         cdef vec* residual = table + missing * step
         cdef vec* row
-        cdef vec value, volume = splat(1.0), zero = splat(0.0), score = load(self.constants + j)
-        for d in range(width):
-            value = splat(frame[d]) - load(self.means + j * width + d * LANES)
-            residual[d] = if_present(value, value, zero)
-        # From the last row up, so that each result can take the place of its own offset.
-        for i in range(width - 1, -1, -1):
-            residual[i] = dot(<const vec*>entry + i * (i + 1) // 2, residual, i + 1)
-        for d in range(width):
-            if frame[d] != frame[d]:
-                row = table + a * step
-                for i in range(width):
-                    row[i] = load(entry + (i * (i + 1) // 2 + d) * LANES) if i >= d else zero
-                for i in range(missing):
-                    row[width + i] = splat(i == a)
-                residual[width + a] = zero
-                a += 1
+        cdef const vec* source
+        cdef vec value, volume = splat(1.0), score = splat(0.0)
+        for a in range(missing + 1):
+            row, source = table + a * step, whitened
+            if a < missing:
+                source = <const vec*>(self.columns + (j * width + columns[a] * LANES) * width)
+            for i in range(width):
+                row[i] = in_register(source[i])
+            for i in range(missing):
+                row[width + i] = splat(i == a)
         for a in range(missing):
             row = table + a * step
             value = dot(row, row, width)
@@ -123,55 +151,45 @@ cdef class FullGaussianScorer(GaussianScorer):
                 for i in range(width + a + 1):
                     table[b * step + i] = multiply_add(value, row[i], table[b * step + i])
         score += 0.5 * (missing * log(M_PI) - vector_log(volume))
-        return not_nan(score - dot(residual, residual, width))
+        return score - dot(residual, residual, width)
 
     cdef void score_vector(
         self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, double* out,
         double* scratch,
     ) noexcept nogil:
-        cdef Py_ssize_t t = 0, stop, missing, width = self.width
-        cdef vec* table = <vec*>scratch
-        while t < count:
-            stop = t if gaps else count
-            while stop < count and not count_missing(x + stop * width, width):
-                stop += 1
-            t = self.score_tiles(x, t, stop, j, out, table, 4)
-            t = self.score_tiles(x, t, stop, j, out, table, 1)
-            if t == count:
-                break
-            missing = count_missing(x + t * width, width)
-            if missing < width:
-                store(out + t * self.padded, self.marginalise(x + t * width, j, missing, table))
-            else:
-                # Zero for every state; padding keeps its -inf.
-                store(out + t * self.padded, not_nan(0.0 * load(self.constants + j)))
-            t += 1
+        cdef int32_t* order = <int32_t*>(scratch + self.projection_size())
+        cdef Py_ssize_t k
+        if gaps:
+            sort_by_gaps(x, count, self.width, order)
+            k = self.score_tiles(x, order, 0, count, j, out, <vec*>scratch, 4, True)
+            self.score_tiles(x, order, k, count, j, out, <vec*>scratch, 1, True)
+        else:
+            k = self.score_tiles(x, NULL, 0, count, j, out, <vec*>scratch, 4, False)
+            self.score_tiles(x, NULL, k, count, j, out, <vec*>scratch, 1, False)
 
     cdef void fill_gaps(
         self, const double* frame, Py_ssize_t j, vec weight, vec* offsets, vec* weighted,
-        double* statistics, vec* table,
+        double* statistics, vec* scratch,
     ) noexcept nogil:
         """Put conditional means in a frame's gaps; add them and their covariance to the sums."""
-        cdef Py_ssize_t width = self.width, missing = count_missing(frame, width)
-        cdef Py_ssize_t a, b, c, step = width + missing + 1
-        cdef Py_ssize_t* gaps = <Py_ssize_t*>(table + (missing + 1) * step)
+        cdef Py_ssize_t a, b, c, width = self.width
+        cdef Py_ssize_t* gaps = <Py_ssize_t*>(scratch + 8 * width)
+        cdef Py_ssize_t missing = list_gaps(frame, width, gaps), step = width + missing + 1
+        cdef vec* table = scratch + 9 * width + 1
         cdef vec* row
         cdef double* squares = statistics + (1 + width) * self.padded
         cdef vec total, zero = splat(0.0)
         if not missing:
             return
-        self.marginalise(frame, j, missing, table)
-        a = 0
-        for c in range(width):
-            if frame[c] != frame[c]:
-                gaps[a] = c
-                total = load(self.means + j * width + c * LANES)
-                total -= load(self.centres + j * width + c * LANES)
-                offsets[c] = if_below(zero, weight, total + table[missing * step + width + a], zero)
-                weighted[c] = weight * offsets[c]
-                add_to(statistics + (1 + c) * self.padded, weighted[c])
-                a += 1
+        self.whiten(&frame, 1, j, True, scratch, &total)
+        self.marginalise(j, missing, scratch + 4 * width, scratch)
         for a in range(missing):
+            c = gaps[a]
+            total = load(self.means + j * width + c * LANES)
+            total -= load(self.centres + j * width + c * LANES)
+            offsets[c] = if_below(zero, weight, total + table[missing * step + width + a], zero)
+            weighted[c] = weight * offsets[c]
+            add_to(statistics + (1 + c) * self.padded, weighted[c])
             for b in range(a + 1):
                 total = zero
                 for c in range(a, missing):
@@ -229,6 +247,34 @@ cdef inline Py_ssize_t count_missing(const double* frame, Py_ssize_t width) noex
     for d in range(width):
         missing += frame[d] != frame[d]
     return missing
+
+
+cdef inline Py_ssize_t list_gaps(
+    const double* frame, Py_ssize_t width, Py_ssize_t* columns
+) noexcept nogil:
+    cdef Py_ssize_t d, missing = 0
+    for d in range(width):
+        columns[missing] = d
+        missing += frame[d] != frame[d]
+    return missing
+
+
+cdef void sort_by_gaps(
+    const double* x, Py_ssize_t count, Py_ssize_t width, int32_t* order
+) noexcept nogil:
+    """Frames with equally many gaps then follow each other, and their branches are predicted."""
+    cdef int32_t* missing = order + count
+    cdef int32_t* starts = missing + count
+    cdef Py_ssize_t t
+    memset(starts, 0, (width + 2) * sizeof(int32_t))
+    for t in range(count):
+        missing[t] = count_missing(x + t * width, width)
+        starts[missing[t] + 1] += 1
+    for t in range(width):
+        starts[t + 1] += starts[t]
+    for t in range(count):
+        order[starts[missing[t]]] = t
+        starts[missing[t]] += 1
 
 
 cdef inline vec dot(const vec* first, const vec* second, Py_ssize_t size) noexcept nogil:
