@@ -47,8 +47,8 @@ cdef class Update:
                 return True
         return False
 
-    def packed(self, bytes prefix not None):
-        """`prefix`, then the log-likelihood and the arrays as raw bytes, in the order of fields."""
+    def packed(self):
+        """The log-likelihood and the arrays as raw bytes, in the order of fields."""
         cdef double likelihood = self.log_likelihood
         cdef list arrays = [
             contiguous(self.filtered, cnp.NPY_DOUBLE), contiguous(self.surprise, cnp.NPY_DOUBLE),
@@ -59,14 +59,13 @@ cdef class Update:
         if self.certain is not None:
             arrays.append(contiguous(self.certain, cnp.NPY_BOOL))
         cdef cnp.ndarray array
-        cdef Py_ssize_t size = len(prefix) + sizeof(double)
+        cdef Py_ssize_t size = sizeof(double)
         for array in arrays:
             size += cnp.PyArray_NBYTES(array)
         cdef bytes result = PyBytes_FromStringAndSize(NULL, size)
         cdef char* out = result
-        memcpy(out, <char*>prefix, len(prefix))
-        memcpy(out + len(prefix), &likelihood, sizeof(double))
-        out += len(prefix) + sizeof(double)
+        memcpy(out, &likelihood, sizeof(double))
+        out += sizeof(double)
         for array in arrays:
             memcpy(out, cnp.PyArray_DATA(array), cnp.PyArray_NBYTES(array))
             out += cnp.PyArray_NBYTES(array)

@@ -131,20 +131,19 @@ def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
 def _decoded_many(
     request_id: int, refused: list[int], served: list[ServedStream], entries: list[Entry]
 ) -> bytes:
-    updates = [entry.update for entry in entries]
-    smoothing = updates if updates and updates[0].smoothed is not None else []
+    smoothing = entries if entries and entries[0].smoothed_offset is not None else []
     header = messages.DecodedMany(
         request_id,
         refused,
         [entry.info.version for entry in entries],
         [stream.durable for stream in served],
         [entry.previous_state for entry in entries],
-        [update.path_offset for update in updates],
-        [len(update.path) for update in updates],
-        [update.smoothed_offset or 0 for update in smoothing],
-        [len(update.smoothed) for update in smoothing if update.smoothed is not None],
+        [entry.path_offset for entry in entries],
+        [entry.path_frames for entry in entries],
+        [entry.smoothed_offset or 0 for entry in smoothing],
+        [entry.smoothed_frames for entry in smoothing],
     )
-    return pack(header, b"".join([update.packed(b"") for update in updates]))
+    return pack(header, b"".join([entry.body for entry in entries]))
 
 
 def _settled(streams: Streams, request: messages.Leased) -> ServedStream:

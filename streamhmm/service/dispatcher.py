@@ -133,7 +133,7 @@ class Dispatcher:
         if stream and stream.name == request.stream:
             for entry in stream.history:
                 if entry.stop > request.start or entry.final:
-                    reached = reached or entry.update.offset <= request.start
+                    reached = reached or entry.offset <= request.start
                     packed.append(stream.message(entry))
                     if (room := room - entry.size) < 0:
                         break

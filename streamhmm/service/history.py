@@ -5,14 +5,20 @@ from typing import Protocol
 
 import msgspec
 
-from streamhmm import Update
 from streamhmm.service.messages import ModelInfo
 
 
 class Entry(msgspec.Struct, gc=False):
-    """An update and what its message needs. It is packed only if someone asks for it."""
+    """An update as its message needs it. Packed, it is one object to keep and free, not eight."""
 
-    update: Update
+    body: bytes
+    offset: int
+    stop: int
+    path_offset: int
+    path_frames: int
+    smoothed_offset: int | None
+    smoothed_frames: int
+    certain: bool
     checksum: int  # of the frames that it answers
     size: int
     info: ModelInfo
@@ -21,10 +27,6 @@ class Entry(msgspec.Struct, gc=False):
     changed: bool
     final: bool = False
     expired: bool = False
-
-    @property
-    def stop(self) -> int:
-        return self.update.offset + len(self.update.surprise)
 
 
 class History:

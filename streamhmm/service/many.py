@@ -1,5 +1,6 @@
-"""`push_many`: a chunk for each of many streams, in as few messages as will hold them."""
+"""`push_many`: a chunk for each of many streams, hundreds of streams to a message."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
@@ -11,11 +12,13 @@ from streamhmm.errors import Error
 from streamhmm.service import limits, messages
 from streamhmm.service.arrays import blank_update, pack_frames
 from streamhmm.service.errors import PartlyRefused, ServerTimeout
-from streamhmm.service.link import Exchange, next_id
+from streamhmm.service.link import Exchange, Link, next_id
 from streamhmm.service.producer import Part, Producer
 from streamhmm.service.update import StreamUpdate
 
-MAX_STREAMS_A_MESSAGE = 4096
+# The client unpacks one answer while the servers decode the next messages.
+MAX_STREAMS_A_MESSAGE = 256
+MESSAGES_IN_FLIGHT = 16
 
 Batch = tuple[list[Producer], list[int], NDArray[Any]]  # with each one's frame count; all frames
 
@@ -28,13 +31,7 @@ def push_many(producers: Sequence[Producer], chunks: Any) -> Exchange[dict[str, 
     updates: dict[str, StreamUpdate] = {}
     errors: dict[str, Error] = {}
     silent: dict[object, Error] = {}
-    for batch in _batches(producers, chunks):
-        link = batch[0][0].link
-        try:
-            if link not in silent:
-                yield from _exchange(batch, updates)
-        except ServerTimeout as error:
-            silent[link] = error
+    yield from _pipeline(_batches(producers, chunks), updates, silent)
     if len(updates) == len(producers):
         return updates
     # What did not fit a shared message, or was refused in it, goes alone to recover or learn why.
@@ -51,6 +48,36 @@ def push_many(producers: Sequence[Producer], chunks: Any) -> Exchange[dict[str, 
     if errors:
         raise PartlyRefused(updates, errors)
     return updates
+
+
+def _pipeline(
+    batches: Iterator[Batch], updates: dict[str, StreamUpdate], silent: dict[object, Error]
+) -> Exchange[None]:
+    in_flight: deque[tuple[Batch, messages.PushMany, bytes]] = deque()
+    used: set[Link] = set()
+    while True:
+        for batch in batches:
+            link = batch[0][0].link
+            if link not in used:
+                used.add(link)
+                link.abandon()
+            if link not in silent:
+                request, body = _request(batch)
+                link.send(request, body)
+                in_flight.append((batch, request, body))
+            if len(in_flight) == MESSAGES_IN_FLIGHT:
+                break
+        if not in_flight:
+            return
+        batch, request, body = in_flight.popleft()
+        link = batch[0][0].link
+        try:
+            if link not in silent:
+                answer, arrays = yield from link.reply()
+                if isinstance(answer, messages.DecodedMany):
+                    _unpack(batch, request, body, answer, arrays, updates)
+        except ServerTimeout as error:
+            silent[link] = error
 
 
 def _batches(producers: Sequence[Producer], chunks: Any) -> Iterator[Batch]:
@@ -100,8 +127,9 @@ def _numeric_frames(
 def _runs(counts: list[int], most: int, room: int) -> Iterator[tuple[int, int]]:
     """Stretches of `counts` that add up to at most `room`; one above `most` is left out."""
     most = min(most, room)
-    if 0 < len(counts) <= MAX_STREAMS_A_MESSAGE and sum(counts) <= room and max(counts) <= most:
-        yield 0, len(counts)
+    if max(counts, default=0) <= min(most, room // MAX_STREAMS_A_MESSAGE):
+        for start in range(0, len(counts), MAX_STREAMS_A_MESSAGE):
+            yield start, start + MAX_STREAMS_A_MESSAGE
         return
     start = used = 0
     for index, count in enumerate([*counts, room + 1]):
@@ -112,9 +140,8 @@ def _runs(counts: list[int], most: int, room: int) -> Iterator[tuple[int, int]]:
         used += count * (count <= most)
 
 
-def _exchange(batch: Batch, updates: dict[str, StreamUpdate]) -> Exchange[None]:
+def _request(batch: Batch) -> tuple[messages.PushMany, bytes]:
     producers, counts, frames = batch
-    link, width, states, smooth, eager = producers[0].shape
     encoding, body = pack_frames(frames)
     assert encoding != "json"
     request = messages.PushMany(
@@ -125,9 +152,19 @@ def _exchange(batch: Batch, updates: dict[str, StreamUpdate]) -> Exchange[None]:
         counts,
         encoding,
     )
-    answer, arrays = yield from link.ask(request, body)
-    if not isinstance(answer, messages.DecodedMany):
-        return
+    return request, body
+
+
+def _unpack(
+    batch: Batch,
+    request: messages.PushMany,
+    body: bytes,
+    answer: messages.DecodedMany,
+    arrays: bytes,
+    updates: dict[str, StreamUpdate],
+) -> None:
+    producers, counts, _ = batch
+    _, width, states, smooth, eager = producers[0].shape
     starts = [0, *accumulate(counts)]
     if answer.refused:
         served = sorted(set(range(len(producers))).difference(answer.refused))
@@ -148,4 +185,4 @@ def _exchange(batch: Batch, updates: dict[str, StreamUpdate]) -> Exchange[None]:
             producer.offset += count
         else:
             own = body[8 * width * starts[k] : 8 * width * (starts[k] + count)]
-            producer.advance(Part(producer.offset, count, encoding, own), answer.durable[k])
+            producer.advance(Part(producer.offset, count, request.encoding, own), answer.durable[k])

@@ -81,7 +81,7 @@ class ServerCollector(Collector):
         counts = accumulate(self._server.latency_counts.copy())
         return HistogramMetricFamily(
             "streamhmm_request_duration_seconds",
-            "From reading a request to publishing its updates.",
+            "From reading a request to having its reply.",
             buckets=list(zip(bounds, counts, strict=True)),
             sum_value=self._server.latency_seconds,
         )

@@ -5,7 +5,9 @@ import logging
 import threading
 import time
 from bisect import bisect_left
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import zmq
 
@@ -26,9 +28,13 @@ LATENCY_BUCKETS = (2.5e-5, 5e-5, 1e-4, 2.5e-4, 1e-3, 5e-3, 0.025, 0.1, 0.5, 2.5)
 # The loop blocks in recv, which is quicker than poll, and wakes this often for its chores.
 _CHORE_SECONDS = 0.05
 _RELOAD_SECONDS = 0.5
+# While more requests wait, replies are held this long: ZeroMQ then sends them in one write.
+_HOLD_SECONDS = 1e-4
 # Plain integers: arithmetic on pyzmq's enums costs microseconds.
 _DONTWAIT = int(zmq.DONTWAIT)
 _DONTWAIT_MORE = int(zmq.DONTWAIT | zmq.SNDMORE)
+_EVENTS, _POLLIN = zmq.EVENTS, int(zmq.POLLIN)
+_option: Callable[[zmq.Socket[bytes], int], Any] = zmq.backend.Socket.get
 _ONE_FRAME = Refusal(0, "malformed", "a request is one ZeroMQ frame, from a DEALER socket")
 
 
@@ -94,30 +100,42 @@ class Server:
                 log.exception("could not look for new models")
 
     def _serve_until(self, deadline: float) -> None:
-        router, answer = self._router, self.dispatcher.answer
-        receive = router.recv
-        unpublished, marks = self._streams.unpublished, self.dispatcher.marks
-        clock, now = time.monotonic, 0.0
+        router, answer, marks = self._router, self.dispatcher.answer, self.dispatcher.marks
+        receive, clock, now, due = router.recv, time.monotonic, 0.0, 0.0
+        replies: list[tuple[bytes, bytes]] = []
         while now < deadline:
             try:
-                peer = receive()
+                peer = receive(_DONTWAIT if replies else 0)
             except zmq.Again:
-                return
+                if not replies:
+                    return
+                self._send(replies)
+                continue
             request, began = receive(copy=False), clock()
-            reply = self._refuse_parts() if request.more else answer(request.bytes)
+            replies.append((peer, self._refuse_parts() if request.more else answer(request.bytes)))
+            now = clock()
+            if len(replies) == 1:
+                # Asking is cheaper than the exception that a lone request would otherwise pay for.
+                due = began + _HOLD_SECONDS if _option(router, _EVENTS) & _POLLIN else 0.0
+            if now > due or marks:  # no later update may overtake a mark
+                self._send(replies)
+            self.latency_counts[bisect_left(LATENCY_BUCKETS, now - began)] += 1
+            self.latency_seconds += now - began
+        self._send(replies)
+
+    def _send(self, replies: list[tuple[bytes, bytes]]) -> None:
+        for peer, reply in replies:
             try:
-                send_now(router, peer, _DONTWAIT_MORE)
-                send_now(router, reply, _DONTWAIT)
+                send_now(self._router, peer, _DONTWAIT_MORE)
+                send_now(self._router, reply, _DONTWAIT)
             except zmq.ZMQError as error:
                 if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH):
                     raise
                 # The stream keeps its reply for when the client repeats the request.
                 self.dispatcher.dropped_replies += 1
-            if unpublished or marks:
-                self._publish()
-            now = clock()
-            self.latency_counts[bisect_left(LATENCY_BUCKETS, now - began)] += 1
-            self.latency_seconds += now - began
+        replies.clear()
+        if self._streams.unpublished or self.dispatcher.marks:
+            self._publish()
 
     def _refuse_parts(self) -> bytes:
         while self._router.recv(copy=False).more:

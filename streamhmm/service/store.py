@@ -16,7 +16,6 @@ import numpy as np
 from streamhmm import HMM, Decoder, Error
 from streamhmm.io.model_file import from_bytes, to_bytes
 from streamhmm.service import limits, protocol
-from streamhmm.service.arrays import unpack_update
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.history import Entry
 from streamhmm.service.messages import Decoded, ModelInfo
@@ -158,7 +157,7 @@ def _record(stream: ServedStream) -> _Record:
         chosen[id(entry)] = entry
     entries = [
         _SavedEntry(stream.message(e), e.checksum, e.size, e.changed, id(e) in replies)
-        for e in sorted(chosen.values(), key=lambda e: (e.update.offset, e.stop, e.final))
+        for e in sorted(chosen.values(), key=lambda e: (e.offset, e.stop, e.final))
     ]
     return _Record(
         stream.name,
@@ -171,7 +170,7 @@ def _record(stream: ServedStream) -> _Record:
         stream.quiet_from,
         stream.last_state,
         stream.released,
-        stream.posterior[-1:].tolist(),
+        [stream.posterior.tolist()] if stream.last_row else [],
         stream.expired,
         stream.message_frames,
         stream.decoder.snapshot() if stream.decoder else None,
@@ -191,14 +190,21 @@ def _stream(epoch: int, record: _Record) -> ServedStream:
     )
     stream.last_state, stream.released = record.last_state, record.released
     stream.message_frames = record.message_frames  # the producer was told of it
-    stream.posterior = np.array(record.posterior)
+    stream.last_row = np.array(record.posterior, "<f8").tobytes()
     for saved in record.entries:
         message, body = protocol.unpack(protocol.REPLIES, saved.message)
         header, info = protocol.expect(Decoded, message), record.info
         if header.version != info.version:
             info = msgspec.structs.replace(info, version=header.version)
         entry = Entry(
-            unpack_update(header, body),
+            body,
+            header.offset,
+            header.offset + header.frames,
+            header.path_offset,
+            header.path_frames,
+            header.smoothed_offset,
+            header.smoothed_frames,
+            header.certain,
             saved.checksum,
             saved.size,
             info,

@@ -17,7 +17,7 @@ from streamhmm.service.catalog import Offer
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.history import Entry
 from streamhmm.service.messages import Decoded, ModelInfo, Position, StreamState
-from streamhmm.service.protocol import to_json
+from streamhmm.service.protocol import pack
 
 FINISH_CHECKSUM = -1
 
@@ -35,7 +35,7 @@ class ServedStream:
         self.decoder: Decoder | None = None
         self.expired = False
         self.last_state, self.released = -1, 0
-        self.posterior: Floats = np.empty((0, 0))  # its last row is of the last committed frame
+        self.last_row = b""  # the filtered posterior of the last committed frame, packed
         self.history: deque[Entry] = deque()
         self.replies: list[Entry] = []  # that the producer may not have, oldest first
         self.kept_bytes = 0
@@ -44,6 +44,10 @@ class ServedStream:
         self.checked: Offer | None = None  # the last version that it considered following
         self.uncommitted = False  # some parts of a push are decoded, but not its last
         self._undo: tuple[bytes, int, int] | None = None
+
+    @property
+    def posterior(self) -> Floats:
+        return np.frombuffer(self.last_row, "<f8")
 
     def attach(self, decoder: Decoder) -> None:
         self.decoder = decoder
@@ -55,7 +59,6 @@ class ServedStream:
             self.released = decoder.push([]).path_offset
         self.memory = limits.stream_bytes(model.n_states, *options)
         self.shape = (model.n_features, model.n_states, decoder.smooth, decoder.eager)
-        self._frame_bytes = limits.update_bytes(model.n_states, decoder.smooth)
 
     def open_decoder(self) -> Decoder:
         if self.decoder is None:
@@ -67,21 +70,34 @@ class ServedStream:
     def decode(self, frames: NDArray[Any], checksum: int) -> Entry:
         """Decode frames that are known to come next."""
         assert self.decoder is not None
-        update = self.decoder.push(frames)
-        previous, quiet_from, count = self.last_state, self.quiet_from, len(frames)
+        return self._entry(self.decoder.push(frames), len(frames), checksum)
+
+    def _entry(self, update: Update, count: int, checksum: int) -> Entry:
+        previous, quiet_from, offset = self.last_state, self.quiet_from, update.offset
         if changed := update.changes_state(previous):
-            self.last_state, self.quiet_from = update.path.item(-1), update.offset + count
-        size = limits.UPDATE_OVERHEAD_BYTES + count * self._frame_bytes
-        return Entry(update, checksum, size, self.info, previous, quiet_from, changed)
+            self.last_state, self.quiet_from = update.path.item(-1), offset + count
+        smoothed, body = update.smoothed, update.packed()
+        return Entry(
+            body,
+            offset,
+            offset + count,
+            update.path_offset,
+            len(update.path),
+            update.smoothed_offset,
+            0 if smoothed is None else len(smoothed),
+            update.certain is not None,
+            checksum,
+            limits.UPDATE_OVERHEAD_BYTES + len(body),
+            self.info,
+            previous,
+            quiet_from,
+            changed,
+        )
 
     def repeat(self, offset: int, count: int, checksum: int) -> Entry | None:
         """The reply already given to this very request."""
         for entry in self.replies:
-            if (entry.update.offset, entry.stop, entry.checksum) == (
-                offset,
-                offset + count,
-                checksum,
-            ):
+            if (entry.offset, entry.stop, entry.checksum) == (offset, offset + count, checksum):
                 return entry
         return None
 
@@ -118,7 +134,7 @@ class ServedStream:
         if self._undo is not None:
             awaited = min(awaited, self.offset)
         while replies and (
-            replies[0].update.offset < awaited
+            replies[0].offset < awaited
             or (len(replies) > 4 * limits.PIPELINE_MESSAGES and replies[0].stop <= self.offset)
         ):
             self.kept_bytes -= replies.pop(0).size
@@ -158,15 +174,12 @@ class ServedStream:
                 raise
             update = decoder.push([])  # no legal tail exists
         self.decoder, self.expired = None, expired
-        size = limits.UPDATE_OVERHEAD_BYTES + len(update.path) * self._frame_bytes
-        previous = self.last_state
-        self.last_state = update.path.item(-1) if len(update.path) else previous
-        return Entry(
-            update, FINISH_CHECKSUM, size, self.info, previous, self.quiet_from, True, True, expired
-        )
+        entry = self._entry(update, 0, FINISH_CHECKSUM)
+        entry.changed, entry.final, entry.expired = True, True, expired
+        self.quiet_from = entry.quiet_from  # subscribers are told of the end as such
+        return entry
 
     def message(self, entry: Entry, request_id: int = 0) -> bytes:
-        update: Update = entry.update
         header = Decoded(
             request_id,
             self.name,
@@ -174,21 +187,21 @@ class ServedStream:
             entry.info.version,
             self.epoch,
             len(entry.info.states),
-            update.offset,
-            len(update.surprise),
-            update.path_offset,
-            len(update.path),
+            entry.offset,
+            entry.stop - entry.offset,
+            entry.path_offset,
+            entry.path_frames,
             entry.previous_state,
             entry.quiet_from,
             self.durable,
             self.follows,
-            update.smoothed_offset,
-            0 if update.smoothed is None else len(update.smoothed),
-            update.certain is not None,
+            entry.smoothed_offset,
+            entry.smoothed_frames,
+            entry.certain,
             entry.final,
             entry.expired,
         )
-        return update.packed(to_json(header) + b"\n")
+        return pack(header, entry.body)
 
     def position(self) -> Position:
         quiet_from = self.quiet_from if self._undo is None else self._undo[2]
@@ -204,7 +217,7 @@ class ServedStream:
             self.info.version,
             self.info.states,
             self.offset,
-            self.posterior[-1:].ravel().tolist(),
+            self.posterior.tolist(),
             self.released,
             None if last_state < 0 else last_state,
             self.decoder is None,

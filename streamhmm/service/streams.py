@@ -149,13 +149,12 @@ class Streams:
 
     def commit(self, stream: ServedStream, entry: Entry) -> None:
         """Count an update, and queue it for subscribers."""
-        update = entry.update
-        count = len(update.surprise)
-        if count:
-            stream.offset += count
-            stream.posterior = update.filtered if count == 1 else update.filtered[-1:].copy()
+        if count := entry.stop - entry.offset:
+            row = 8 * len(entry.info.states)
+            stream.offset = entry.stop
+            stream.last_row = entry.body[8 + row * (count - 1) : 8 + row * count]
             self.frames += count
-        stream.released = update.path_offset + len(update.path)
+        stream.released = entry.path_offset + entry.path_frames
         stream.tick = self.tick = self.tick + 1
         stream.active_at = self.now
         if count or entry.final:
@@ -182,8 +181,8 @@ class Streams:
         elif reason := obstacle(old, offer.model):
             stream.checked = offer
             log.warning("%s", printable(f"stream {stream.name!r} keeps its version: {reason}"))
-        elif len(stream.posterior) or not stream.offset:
-            new = switched(old, offer.model, stream.posterior[-1:].ravel())
+        elif stream.last_row or not stream.offset:
+            new = switched(old, offer.model, stream.posterior)
             self._count(stream, -1)
             stream.attach(new)
             stream.info = offer.info

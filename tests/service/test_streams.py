@@ -1,5 +1,6 @@
 """Both ends of the protocol, joined in memory."""
 
+import itertools
 import json
 
 import numpy as np
@@ -218,6 +219,16 @@ def test_push_many_takes_unlike_streams_and_names_those_refused(wire):
     for name, (model, options, chunk) in list(plans.items())[:-2]:
         assert_same(caught.value.updates[name], sh.Decoder(MODELS[model], **options).push(chunk))
     assert [stream.offset for stream in streams] == [3, 0, 40_000, 9, 2, 2, 0, 0]
+
+
+def test_push_many_of_thousands_of_streams_survives_lost_replies(wire):
+    streams, replies = [wire.open(f"s{k}") for k in range(5000)], itertools.count()
+    wire.loses_reply = lambda: next(replies) in (2, 40)
+    chunks = readings(10_000).reshape(5000, 2, 2)
+    updates = wire.run(many.push_many(streams, chunks))
+    assert next(replies) < 100 and {stream.offset for stream in streams} == {2}
+    for stream, chunk in zip(streams[::50], chunks[::50], strict=True):
+        assert_same(updates[stream.name], sh.Decoder(MODELS["room"]).push(chunk))
 
 
 def test_push_many_is_one_message(wire):
