@@ -116,7 +116,7 @@ cdef bint scaled_steps_back(
             most = larger(load(ratio + j), most)
         if lanes_below(splat(limit), most):
             return False
-        row_times_matrix(ratio, chain.out_of, chain.height, current)
+        row_times_matrix(ratio, chain.out_of, chain.height, current, t)
         for j from 0 <= j < padded by LANES:
             store(
                 current + j, load(current + j) * load_within(rows + t * n + j, (count - t) * n - j)

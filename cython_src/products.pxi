@@ -33,7 +33,10 @@ cdef inline void row_times_panels(
         for v in range(across):
             sums[v] = multiply_add(splat(row[i]), load(panels + (v * height + i) * LANES), sums[v])
     for v in range(across):
-        if chains == 4:
+        if chains == 8:
+            for c in range(4):
+                sums[c] += sums[4 + c]
+        if chains >= 4:
             sums[v] = (sums[v] + sums[across + v]) + (sums[2 * across + v] + sums[3 * across + v])
         elif chains == 2:
             sums[v] = sums[v] + sums[across + v]
@@ -41,9 +44,17 @@ cdef inline void row_times_panels(
 
 
 cdef void row_times_matrix(
-    const double* row, const double* panels, Py_ssize_t height, double* out
+    const double* row, const double* panels, Py_ssize_t height, double* out, Py_ssize_t turn
 ) noexcept nogil:
-    cdef Py_ssize_t j = 0, padded = round_up(height, LANES)
+    """`turn` counts calls. It changes no bit, only the order in which memory is read."""
+    cdef Py_ssize_t k, j = 0, padded = round_up(height, LANES)
+    if LANES == 8 and height > 100:
+        # From L2, one stream of whole lines is faster than several. Beyond L2, every other call
+        # starts from the end, where the last one left the cache.
+        for k from 0 <= k < padded by LANES:
+            j = padded - LANES - k if height > 320 and turn % 2 else k
+            row_times_panels(row, panels + j * height, height, out + j, 1, 8, False)
+        return
     while j + 4 * LANES <= padded:
         row_times_panels(row, panels + j * height, height, out + j, 4, 2, False)
         j += 4 * LANES

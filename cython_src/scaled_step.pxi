@@ -67,7 +67,7 @@ cdef inline Py_ssize_t scaled_steps(
         elif small:
             small_row_times_matrix(joint, chain.into, small, following, True)
         else:
-            row_times_matrix(joint, chain.into, chain.height, following)
+            row_times_matrix(joint, chain.into, chain.height, following, t)
         rescale = rarely(any_state_below(&chain, following, padded, rescale_below))
         if rescale and any_state_below(&chain, following, padded, SAFE):
             break
