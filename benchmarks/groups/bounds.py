@@ -9,54 +9,67 @@ from benchmarks import ours
 from benchmarks.groups.offline import TASKS
 from benchmarks.harness import Finding, Study, best_time, best_times, warm_up
 from benchmarks.workloads import COMPONENTS, SHAPES, workload
-from streamhmm.kernels import BUILD
 
 HEADING = (
     "The largest of three lower bounds in ns a frame, and the fraction of that speed reached.\n"
-    "Arithmetic: the operations that the algorithm needs, at two whole vectors a cycle.\n"
-    "Cache: the transition matrix at one 64-byte line a cycle.\n"
-    "Latency: the recursion's dependent operations, at four cycles each.\n"
-    "A cycle is a quarter of one measured dependent addition.\n"
+    "Arithmetic: the multiplications and maxima that the algorithm needs, at the rate of DGEMM.\n"
+    "Cache: the transition matrix, at the rate at which DDOT reads an array of its size.\n"
+    "Latency: the recursion's dependent operations, each timed in a chain of its own.\n"
 )
-LANES = {"avx512": 8, "avx2": 4}
-EXP, LOG = 18, 22  # operations in the vector exp and log
+EXP, LOG = 17, 15  # multiplications in the vector exp and log
 
 
 @cache
-def _dependent_ns() -> float:
+def _multiply_add_ns() -> float:
+    square = np.ones((1024, 1024))
+    return best_time(lambda: square @ square, 1024**3)
+
+
+@cache
+def _reading_ns(values: int) -> float:
+    array = np.ones(values + 8)
+    array = array[-array.ctypes.data % 64 // 8 :][:values]  # from the start of a cache line
+    return best_time(lambda: array.dot(array), 1) - best_time(partial(array[:1].dot, array[:1]), 1)
+
+
+@cache
+def _dependent_ns(multiplies: bool) -> float:
     from numba import njit
 
     @njit
-    def running_sum(total: float, count: int) -> float:
+    def chain(total: float, operand: float, count: int) -> float:
         for _ in range(count):
-            total += 0.1
+            total = total * operand if multiplies else total + operand
         return total
 
-    return best_time(partial(running_sum, 0.0, 10**6), 10**6)
+    return best_time(partial(chain, 1.0, 1.000001, 10**6), 10**6)
 
 
 def _operations(name: str, task: str) -> float:
+    """Multiplications, fused or not, and Viterbi's maxima. Additions may run beside them."""
     family, n, d, arcs, _ = SHAPES[name]
     score, statistics = {
-        "categorical": (0, 1),
-        "diagonal": (3 * d, 4 * d),
-        "full": (d * (d + 5) / 2, d * (d + 7) / 2),
-        "mixture": (COMPONENTS * (3 * d + EXP) + LOG, COMPONENTS * 4 * d),
+        "categorical": (0, 0),
+        "diagonal": (2 * d, 2 * d),
+        "full": (d * (d + 3) / 2, d * (d + 3) / 2),
+        "mixture": (COMPONENTS * (2 * d + EXP) + LOG, COMPONENTS * 2 * d),
     }[family]
     if task == "viterbi":
-        return n * (score + 2 * (arcs or n))
-    # Sparse chains run in logs: an exp for each arc, and an exp and a log for each state.
-    step = arcs * (EXP + 2) + EXP + LOG if arcs else n + EXP * (family != "categorical")
-    return n * (score + step + (task == "em") * (2 * (arcs or n) + statistics))
+        return n * (score + (arcs or n))
+    if arcs:
+        # In logs: an exp for each arc and each state. The E-step skips states of no weight.
+        return n * (score + arcs * (EXP + 1) + EXP)
+    return n * (score + n + EXP * (family != "categorical") + (task == "em") * (2 * n + statistics))
 
 
 def _bound(name: str, task: str) -> tuple[float, str]:
     _, n, _, arcs, _ = SHAPES[name]
-    passes, cycle = 2 if task == "em" else 1, _dependent_ns() / 4
+    passes = 2 if task == "em" else 1
+    step = _dependent_ns(task != "viterbi") + np.ceil(np.log2(arcs or n)) * _dependent_ns(False)
     return max(
-        (_operations(name, task) * cycle / (2 * LANES.get(BUILD, 2)), "arithmetic"),
-        (passes * n * n / 8 * cycle if not arcs and n > 64 else 0, "cache"),
-        (passes * (1 + np.ceil(np.log2(arcs or n))) * _dependent_ns(), "latency"),
+        (_operations(name, task) * _multiply_add_ns(), "arithmetic"),
+        (passes * _reading_ns(n * n) if not arcs and n > 64 else 0, "cache"),
+        (passes * step, "latency"),
     )
 
 
