@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-import time
 from collections.abc import Iterable
 from typing import Any, Self, TypeVar
 
@@ -16,7 +15,7 @@ from streamhmm.service.link import Exchange, Links, Wait
 from streamhmm.service.messages import ModelInfo, Report, StreamState
 from streamhmm.service.producer import Producer, save_all
 from streamhmm.service.security import KeyPath, credentials
-from streamhmm.service.subscription import LISTEN_SECONDS, Subscription
+from streamhmm.service.subscription import Subscription
 from streamhmm.service.update import StreamUpdate
 
 T = TypeVar("T")
@@ -165,13 +164,10 @@ class AsyncSubscriber(Subscription):
         return update
 
     async def receive(self, timeout: float = math.inf) -> StreamUpdate | None:
-        self._entered_links()
-        deadline = time.monotonic() + timeout
-        while True:  # in short turns, so that other tasks can use the subscriber meanwhile
-            left = deadline - time.monotonic()
-            update = await self._runner.run(self._next_update(min(left, LISTEN_SECONDS)))
-            if update is not None or left <= LISTEN_SECONDS:
+        for turn in self._turns(timeout):
+            if update := await self._runner.run(turn):
                 return update
+        return None
 
     async def current(self, name: str) -> StreamState:
         exchange = session.current(self._entered_links(), name)

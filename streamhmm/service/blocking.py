@@ -17,20 +17,24 @@ class Runner:
 
     def __init__(self, links: Links) -> None:
         self.links = links
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a Ctrl-C that lands as it is taken must not block `close`
+        self._gate = threading.Lock()  # held while waiting, so no thread gets two turns running
         self._timed: tuple[Sequence[Socket], float] = ((), 0.0)
 
     def run(self, exchange: Exchange[T]) -> T:
-        with self._lock:
+        with self._gate:
+            self._lock.acquire()
+        try:
             if self.links.closed:
                 raise self.links.closed_error()
-            try:
-                wait = next(exchange)
-                while True:
-                    wait = exchange.send(self._receive(wait))
-            except StopIteration as done:
-                result: T = done.value
-                return result
+            wait = next(exchange)
+            while True:
+                wait = exchange.send(self._receive(wait))
+        except StopIteration as done:
+            result: T = done.value
+            return result
+        finally:
+            self._lock.release()
 
     def _receive(self, wait: tuple[Sequence[Socket], float]) -> tuple[int, bytes] | None:
         sockets, seconds = wait
@@ -48,5 +52,5 @@ class Runner:
             return None
 
     def close(self) -> None:
-        with self._lock:
+        with self._gate, self._lock:
             self.links.close()

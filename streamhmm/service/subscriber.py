@@ -41,8 +41,16 @@ class Subscriber(Subscription):
 
     def receive(self, timeout: float = math.inf) -> StreamUpdate | None:
         """The next update, or None if there is none within `timeout` seconds."""
-        self._entered_links()
-        return self._runner.run(self._next_update(timeout))
+        for turn in self._turns(timeout):
+            if update := self._runner.run(turn):
+                return update
+        return None
+
+    def close(self) -> None:
+        """From another thread, this ends a `receive` with an error."""
+        if self._links is not None:
+            self._runner.close()
+        super().close()
 
     def current(self, name: str) -> StreamState:
         """Where a stream stands now, for a subscriber that joins late."""

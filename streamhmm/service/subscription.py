@@ -1,10 +1,9 @@
 """A subscriber's sockets and pings, shared by the blocking and the asyncio subscriber."""
 
 import contextlib
-import math
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import zmq
 
@@ -116,11 +115,18 @@ class Subscription:
         while not all(source.feed.marked_run for source in self._sources):
             yield from self._listen(OPENING_PING_SECONDS)
 
-    def _next_update(self, timeout: float) -> Exchange[StreamUpdate | None]:
+    def _turns(self, timeout: float) -> Iterator[Exchange[StreamUpdate | None]]:
+        """Short waits for an update, between which others can use or close the subscriber."""
+        self._entered_links()
         deadline = time.monotonic() + timeout
+        while (now := time.monotonic()) + LISTEN_SECONDS < deadline:
+            yield self._next_update(now + LISTEN_SECONDS)
+        yield self._next_update(deadline)
+
+    def _next_update(self, deadline: float) -> Exchange[StreamUpdate | None]:
         while not self._events:
-            left = LISTEN_SECONDS if timeout == math.inf else deadline - time.monotonic()
-            if not (yield from self._listen(min(max(left, 0), LISTEN_SECONDS))) and left <= 0:
+            left = deadline - time.monotonic()
+            if not (yield from self._listen(max(left, 0))) and left <= 0:
                 return None
         event = self._events.popleft()
         if isinstance(event, MissedFrames):

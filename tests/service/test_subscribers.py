@@ -1,5 +1,7 @@
 """Subscribers that are late, slow or choosy, against real servers."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from service.serving import (
@@ -10,6 +12,7 @@ from service.serving import (
     readings,
     served,
     until_final,
+    wait_until,
 )
 
 import streamhmm as sh
@@ -85,3 +88,14 @@ def test_an_idle_stream_releases_its_tail_to_subscribers(model_folder):
         assert updates[-1].expired and len(updates[-1].path) == 32
         with pytest.raises(sh.ServiceError, match="expired"):
             stream.push(readings(1))
+
+
+def test_another_thread_can_ask_and_close_while_one_waits(server, client):
+    client.open("quiet", "room").push(readings(5))
+    with ThreadPoolExecutor() as pool, sh.Subscriber(server.address, ["quiet"]) as subscriber:
+        waiting = pool.submit(next, subscriber)
+        wait_until(waiting.running)
+        assert [subscriber.current("quiet").offset for _ in range(3)] == [5, 5, 5]
+        subscriber.close()
+        with pytest.raises(sh.Error, match="is closed"):
+            waiting.result(10)
