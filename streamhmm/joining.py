@@ -57,6 +57,7 @@ def join(words: Mapping[Any, HMM], penalty: float = 0.0) -> HMM:
         features=models[0].features,
         audio=models[0].audio,
         labels=[word for word, _ in states],
+        missing=[cell for model in models for cell in model.missing or ()],
     )
 
 

@@ -31,8 +31,6 @@ from streamhmm.kernels import kernels_for
 if TYPE_CHECKING:
     from streamhmm.kernels.interface import Engine, Kernels, Scorer, Sequence, Transitions
 
-_KEPT_BY_TRAINING = ("n_states", "n_features", "is_sparse", "states", "features", "audio", "labels")
-
 
 class HMM(Frozen):
     """A hidden Markov model, checked once when built and immutable from then on.
@@ -40,7 +38,8 @@ class HMM(Frozen):
     `transitions[i, j]` is the probability of i -> j, dense or `scipy.sparse`. With `end`, row i
     plus `end[i]` sums to 1, and a finished sequence pays `end` of its last state. `states` and
     `features` are names. `audio` says how sound becomes frames, and `labels` groups the states,
-    as by the word that each belongs to.
+    as by the word that each belongs to. `missing` lists the cells that mean "no value" in the files
+    that the commands read; in arrays, only NaN does.
     """
 
     parameters = (
@@ -52,6 +51,7 @@ class HMM(Frozen):
         "features",
         "audio",
         "labels",
+        "missing",
     )
     start: Floats
     emission: Emission
@@ -60,6 +60,7 @@ class HMM(Frozen):
     features: tuple[str, ...] | None
     audio: AudioSettings | None
     labels: tuple[str, ...] | None
+    missing: tuple[str, ...] | None
     n_states: int
     n_features: int
     arcs: Arcs
@@ -75,6 +76,7 @@ class HMM(Frozen):
         features: Iterable[object] | None = None,
         audio: AudioSettings | None = None,
         labels: Iterable[object] | None = None,
+        missing: Iterable[object] | None = None,
     ) -> None:
         first = distributions("start", start, (None,))
         n = len(first)
@@ -89,6 +91,7 @@ class HMM(Frozen):
         self._set(arcs=arcs, is_sparse=is_sparse(transitions))
         self._set(states=names("states", states, n), features=names("features", features, width))
         self._set(audio=_checked_audio(audio, width), labels=_checked_labels(labels, n))
+        self._set(missing=_checked_missing(missing))
 
     @property
     def transitions(self) -> Any:
@@ -137,7 +140,7 @@ class HMM(Frozen):
     ) -> Self:
         """For the M-step. Nothing is checked here; training checks the model that it ends in."""
         model = object.__new__(type(self))
-        model._set(**{name: getattr(self, name) for name in _KEPT_BY_TRAINING})
+        model._set(**{name: getattr(self, name) for name in HMM.__annotations__})  # no caches
         last = None if end is None else read_only(end)
         model._set(start=read_only(start), arcs=arcs, emission=emission, end=last)
         return model
@@ -278,6 +281,12 @@ def _checked_audio(audio: object, width: int) -> AudioSettings | None:
     if audio and audio.n_features != width:
         raise Error(f"audio gives {audio.n_features} features, but the emission takes {width}")
     return audio
+
+
+def _checked_missing(missing: object) -> tuple[str, ...] | None:
+    if isinstance(missing, str) or not isinstance(missing, Iterable | None):
+        raise Error(f"missing must be a list of cells, such as ['-200'], not {missing!r:.80}")
+    return None if missing is None else tuple(dict.fromkeys(map(str, missing))) or None
 
 
 def _checked_labels(labels: object, n: int) -> tuple[str, ...] | None:

@@ -53,7 +53,7 @@ class Job:
     settings: dict[str, Any]  # further arguments of `fit`
     report: Report
     _best: "sh.HMM | None" = field(default=None, init=False)
-    _audio: "sh.AudioSettings | None" = field(default=None, init=False)
+    _reading: dict[str, Any] = field(default_factory=dict, init=False)  # what the model stores
 
     def run(self) -> int:
         """Return the exit status."""
@@ -88,8 +88,11 @@ class Job:
                 model=old,
                 mapper=mapper,
             )
-            self._audio = loaders[0].plan.audio
-            holdout = Holdout(self.held_out, loaders[0].plan, mapper)
+            plan = loaders[0].plan
+            self._reading = (
+                {"audio": plan.audio} if plan.audio else {"missing": plan.options.missing}
+            )
+            holdout = Holdout(self.held_out, plan, mapper)
             with _naming_the_line(loaders, mapper):
                 result = sh.fit(
                     loaders,
@@ -109,7 +112,7 @@ class Job:
             return result.model if after >= before and after > -math.inf else None
 
     def _save(self, model: "sh.HMM", path: Path) -> None:
-        (model.replace(audio=self._audio) if self._audio else model).save(path)
+        model.replace(**self._reading).save(path)
 
     def _keep_unfinished(self, model: "sh.HMM | None") -> None:
         if model is None:

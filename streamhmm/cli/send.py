@@ -69,7 +69,7 @@ def send(
         # A stream opens last, so that a file that cannot be read leaves none behind.
         info = client.describe(model, stream=name or stem(expand(files, quiet=True)[0]))
         kinds: Any = [Kind(kind) if isinstance(kind, str) else kind for kind in info.kinds]
-        needs = Needs(kinds, info.features, info.states, audio=info.audio)
+        needs = Needs(kinds, info.features, info.states, audio=info.audio, missing=info.missing)
         legal, first = legal or joins_words(info), None
         for index, sequence in enumerate(read_sequences(files, needs, reading)):
             own_name = _stream_name(name, sequence)

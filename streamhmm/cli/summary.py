@@ -33,6 +33,8 @@ class Summary:
         if model.labels:
             labels = list(dict.fromkeys(model.labels))
             yield f"{counted(len(labels), 'label')}: {listed(labels)}"
+        if model.missing:
+            yield f"Read as missing: {listed(model.missing)}"
         if audio := model.audio:
             yield (
                 f"Audio at {audio.rate:,} Hz: a frame every {audio.step_ms:g} ms, from a window of "

@@ -25,6 +25,7 @@ from streamhmm.io.spelling import (
     evident_decimal_mark,
     is_missing,
     is_number,
+    plain_number,
 )
 from streamhmm.io.text import listed, printable, quoted
 
@@ -63,8 +64,7 @@ class CellReader:
         # Semicolons come from countries where 1.234 can be a thousand and more.
         self._point_in_doubt = layout.separator == ";" and len(layout.sample) > 1
         self._sentinels = options.missing or ()
-        pointed = [value.replace(",", ".") for value in self._sentinels]
-        self._sentinel_values = [float(v) for v in pointed if is_number(v) and v.count(".") < 2]
+        self._sentinel_values = [v for v in map(plain_number, self._sentinels) if v is not None]
 
     def text(self, rows: Rows, column: int) -> pa.Array:
         cells = rows.cells.column(column)

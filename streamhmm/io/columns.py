@@ -36,9 +36,9 @@ class Role(StrEnum):
 
 
 def name_key(name: str) -> str:
-    """A name without what people vary: case, and how words are joined."""
+    """A name without what varies: case, how words are joined, and a spreadsheet's text mark."""
     name = unicodedata.normalize("NFKC", name).casefold()
-    return re.sub(r"^# |[\s_]|(?<=\w)-(?=[a-z])", "", name)
+    return re.sub(r"^# |^'(?=[-+=@])|[\s_]|(?<=\w)-(?=[a-z])", "", name)
 
 
 def _role(name: str | None, sample: list[str]) -> Role:

@@ -44,6 +44,7 @@ class Needs:
     states: abc.Sequence[str] = ()
     lowest_means: abc.Sequence[float] | None = None
     audio: "AudioSettings | None" = None
+    missing: abc.Sequence[str] | None = None
 
     @classmethod
     def of(cls, model: "HMM") -> Self:
@@ -54,6 +55,7 @@ class Needs:
             model.state_names,
             lowest_means(emission, size),
             model.audio,
+            model.missing,
         )
 
 
@@ -103,7 +105,7 @@ def read_sequences(
 
     All have the time columns and keys of the first, so that they fit under one header.
     """
-    names = expand(files)
+    names, options = expand(files), options.with_stored(needs.missing)
     for name in names:
         if name != "-":
             Path(name).stat()  # a mistyped name fails before any output

@@ -1,7 +1,7 @@
 """One file as sequences. A loader is small and picklable, and reads where it is called."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
@@ -18,6 +18,7 @@ from streamhmm.io.kinds import ColumnKind, Kind, is_symbolic
 from streamhmm.io.lines import BadLine
 from streamhmm.io.options import ReadOptions
 from streamhmm.io.rows import Rows
+from streamhmm.io.sentinels import SentinelGuard
 from streamhmm.io.sound import sound_blocks
 from streamhmm.io.tables import Table
 from streamhmm.io.text import listed, printable, sequence_name
@@ -50,6 +51,7 @@ class Plan:
     labels: str | None = None  # the text of --labels
     width: int = 0  # 0 until a model or the first table has set the features
     features: tuple[str, ...] | None = None
+    lowest_means: Sequence[float] | None = None  # of the --init model
     label_meanings: Mapping[str | None, int | str | None] = field(default_factory=dict)
     label_problem: str = "was not there when the file was first read"
     audio: "AudioSettings | None" = None  # set if the files are audio
@@ -117,11 +119,15 @@ class Loader:
             found.lowest = [np.nan] * len(chosen)
             found.words = [set() for _ in chosen]
             found.letters = table.letters
+            guard = SentinelGuard(
+                table.cells, chosen, kinds, self.plan.lowest_means, self.plan.options.literal
+            )
             for rows in (rows for _, parts in _sequences(table) for rows in parts):
                 table.cells.check_for_totals(rows)
                 found.frames += len(rows.lines)
-                for index, (column, kind) in enumerate(zip(chosen, kinds, strict=True)):
-                    values = table.cells.read(rows, column, kind)
+                read = [table.cells.read(rows, *pair) for pair in zip(chosen, kinds, strict=True)]
+                guard.check(rows, read)
+                for index, values in enumerate(read):
                     if values.dtype == object:
                         found.words[index] |= set(values) - {None}
                         values = np.array([0.0 if found.words[index] else np.nan])

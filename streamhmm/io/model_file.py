@@ -43,6 +43,7 @@ class _Document(_Header, kw_only=True, forbid_unknown_fields=True):
     emission: dict[str, Any]
     audio: dict[str, Any] | None = None
     labels: list[str] | None = None
+    missing: list[str] | None = None
 
 
 def save(model: HMM, path: str | os.PathLike[str]) -> None:
@@ -60,7 +61,7 @@ def load(path: str | os.PathLike[str]) -> HMM:
 
 def to_bytes(model: HMM) -> bytes:
     document = {"format": FORMAT, "version": VERSION} | model.arguments()
-    for optional in ("audio", "labels"):
+    for optional in ("audio", "labels", "missing"):
         if document[optional] is None:
             del document[optional]
     if model.is_sparse:
@@ -96,9 +97,10 @@ def from_bytes(data: bytes) -> HMM:
     transitions: Any = document.transitions
     if isinstance(transitions, _SparseTransitions):
         transitions = _sparse(transitions, len(document.start))
-    names = document.states, document.features
     audio = None if document.audio is None else _audio(document.audio)
-    return HMM(document.start, transitions, emission, document.end, *names, audio, document.labels)
+    arguments = {name: getattr(document, name) for name in HMM.parameters}
+    arguments.update(transitions=transitions, emission=emission, audio=audio)
+    return HMM(**arguments)
 
 
 def _audio(given: dict[str, Any]) -> AudioSettings:

@@ -1,11 +1,13 @@
 """What a user can say about the input. Light, so that --help need not load the parser."""
 
+import copy
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from streamhmm.errors import Error
-from streamhmm.io.spelling import is_number
+from streamhmm.io.spelling import is_number, plain_number
 
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 FORMATS = ("csv", "jsonl", "parquet", "npy", "fasta", "audio", "pcm")
@@ -53,3 +55,10 @@ class ReadOptions:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:
             raise Error(f"--encoding {self.encoding!r} is not a text encoding") from None
+
+    def with_stored(self, missing: Sequence[str] | None) -> Self:
+        """With a model's marks for no value too, but for those that `literal` calls readings."""
+        kept = [cell for cell in missing or () if plain_number(cell) not in (self.literal or ())]
+        options = copy.copy(self)
+        options.missing = list(dict.fromkeys([*kept, *(self.missing or ())]))
+        return options

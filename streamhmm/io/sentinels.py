@@ -1,4 +1,4 @@
-"""Catching a sentinel such as -200 that nobody has named, before it is decoded as a reading."""
+"""Catching a sentinel such as -200 that nobody has named, before it passes for a reading."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -45,10 +45,10 @@ class SentinelGuard:
         suspects = np.setdiff1d(COMMON_SENTINELS, literal or ())
         self._suspects = np.union1d(suspects, suspects.astype(np.float32))
 
-    def check(self, rows: Rows, observations: NDArray[Any]) -> None:
+    def check(self, rows: Rows, by_feature: Sequence[NDArray[Any]]) -> None:
         lowest = self._lowest.copy()  # a refused batch is checked again up to its fault
         for feature in self._features:
-            values = np.asarray(observations[:, feature], np.float64)
+            values = by_feature[feature]
             least = np.fmin.reduce(values)
             if least / 2 < lowest[feature]:
                 before = np.fmin.accumulate(np.r_[lowest[feature], values[:-1]])

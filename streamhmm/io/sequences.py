@@ -19,7 +19,7 @@ from streamhmm.io.files import expand
 from streamhmm.io.kinds import ColumnKind, Kind, Symbols, kind_of_family, kinds_of
 from streamhmm.io.loader import Loader, Plan, Source, Survey
 from streamhmm.io.options import ReadOptions
-from streamhmm.io.sentinels import COMMON_SENTINELS
+from streamhmm.io.sentinels import COMMON_SENTINELS, lowest_means
 from streamhmm.io.sound import sound_format
 from streamhmm.io.spelling import ambiguity_codes, is_missing
 from streamhmm.io.text import listed, notice, quoted
@@ -53,7 +53,14 @@ def table_loaders(
     plan = Plan(options, tuple(map(kind_of_family, families)), columns, labels)
     if model:
         kinds = tuple(kinds_of(model.emission, model.n_states))
-        plan = replace(plan, kinds=kinds, width=len(kinds), features=model.features)
+        plan = replace(
+            plan,
+            options=options.with_stored(model.missing),
+            kinds=kinds,
+            width=len(kinds),
+            features=model.features,
+            lowest_means=lowest_means(model.emission, model.n_states),
+        )
 
     surveys = _survey(sources[:1], plan, mapper)
     width = len(surveys[0].lowest)
@@ -185,7 +192,7 @@ def _check_values(plan: Plan, surveys: list[Survey], may_drop: bool, where: str)
         if suspects and sentinel not in (plan.options.literal or ()):
             notice(
                 f"{sentinel} is the lowest value of {listed(suspects, 3)}; if it stands for no "
-                f"value, train and decode with --missing {sentinel}"
+                f"value, train with --missing {sentinel}"
             )
     empty = np.isnan(lowest)
     if not empty.any():

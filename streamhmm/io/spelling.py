@@ -59,3 +59,9 @@ def ambiguity_codes(letters: Iterable[str]) -> set[str]:
         if {letter.upper() for letter in letters} <= of_bases | set("ACGTU")
         else set("XBZJ")
     )
+
+
+def plain_number(text: str) -> float | None:
+    """The number that `text` is, with either decimal mark and no grouping."""
+    pointed = text.replace(",", ".")
+    return float(pointed) if is_number(pointed) and pointed.count(".") < 2 else None

@@ -76,10 +76,16 @@ class Table:
             )
 
     def observations(
-        self, rows: Rows, chosen: Sequence[int], kinds: Sequence[ColumnKind]
+        self,
+        rows: Rows,
+        chosen: Sequence[int],
+        kinds: Sequence[ColumnKind],
+        guard: SentinelGuard | None = None,
     ) -> NDArray[Any]:
         self.cells.check_for_totals(rows)
         read = [self.cells.read(rows, *pair) for pair in zip(chosen, kinds, strict=True)]
+        if guard:
+            guard.check(rows, read)
         return read[0] if len(read) == 1 and is_symbolic(kinds[0]) else np.column_stack(read)
 
     def sequences(self) -> Iterator[tuple[str | None, Iterator[Rows]]]:
@@ -130,9 +136,7 @@ class Table:
 
         def convert(rows: Rows) -> Batch:
             times = [self.cells.text(rows, column) for column in self._times]
-            observations = self.observations(rows, chosen, kinds)
-            guard.check(rows, observations)
-            return Batch(observations, times, rows.lines)
+            return Batch(self.observations(rows, chosen, kinds, guard), times, rows.lines)
 
         return lambda parts: (batch for rows in parts for batch in _up_to_a_fault(convert, rows))
 

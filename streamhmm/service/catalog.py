@@ -30,7 +30,7 @@ class Offer(NamedTuple):
         version = model.fingerprint[:VERSION_DIGITS]
         basics = name, version, model.state_names, model.n_features, model.features, kinds
         speech = model.audio, model.labels, model.first_states, model.last_states
-        return cls(model, ModelInfo(*basics, *speech))
+        return cls(model, ModelInfo(*basics, *speech, model.missing))
 
 
 class Catalog:

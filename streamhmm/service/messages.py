@@ -118,6 +118,7 @@ class ModelInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     labels: tuple[str, ...] | None = None
     first_states: tuple[int, ...] = ()
     last_states: tuple[int, ...] = ()
+    missing: tuple[str, ...] | None = None
 
     @property
     def symbols(self) -> tuple[int | float | str, ...] | None:

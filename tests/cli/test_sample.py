@@ -52,3 +52,10 @@ def test_a_walk_continues_from_block_to_block_until_it_ends(monkeypatch, cells):
         drawn = [s for _, s in blocks.sample_in_blocks(model, frames, np.random.default_rng(0))]
         assert np.concatenate(drawn).tolist() == list(range(min(frames, 10)))
         assert max(map(len, drawn)) <= cells
+
+
+def test_features_named_like_formulas_stay_text_and_are_found_again(run, model, tmp_path):
+    model.replace(features=["=a", "-5V"]).save(path := tmp_path / "model.json")
+    text = run("sample", path, "-n", 3, "--seed", 0).stdout
+    assert text.replace('"', "").startswith("'=a,'-5V\n")
+    assert run("decode", path, "-", stdin=text).stdout.count("\n") == 4

@@ -327,3 +327,13 @@ def test_watch_outwaits_a_server_that_is_down_past_its_time_out(model_folder, tm
             records = map(json.loads, watch.communicate(timeout=20)[0].splitlines())
     rows = [row for record in records for row in record["filtered"]]
     assert (watch.returncode, rows) == (0, join_updates(updates).filtered.tolist())
+
+
+def test_send_knows_the_marks_for_no_value_from_the_served_model(tmp_path):
+    MODELS["room"].replace(missing=["9999"]).save(tmp_path / "room.json")
+    (tmp_path / "marked.csv").write_text("light,co2\n1,2\n9999,1\n")
+    (tmp_path / "blank.csv").write_text("light,co2\n1,2\n,1\n")
+    with served(tmp_path) as server:
+        sent = run("send", tmp_path / "marked.csv", "--server", server.address)
+    assert sent.stdout.count("\n") == 3
+    assert sent.stdout == run("decode", tmp_path / "room.json", tmp_path / "blank.csv").stdout
