@@ -143,3 +143,36 @@ cdef inline void multiply(
         row = multiply_tiles(left, right, out, row, rows, inner, last, add, 4, 1)
         row = multiply_tiles(left, right, out, row, rows, inner, last, add, 2, 1)
         multiply_tiles(left, right, out, row, rows, inner, last, add, 1, 1)
+
+
+cdef inline vec dot(const vec* first, const vec* second, Py_ssize_t size) noexcept nogil:
+    cdef vec even = splat(0.0), odd = first[size - 1] * second[size - 1] if size % 2 else even
+    cdef Py_ssize_t i
+    for i in range(0, size - 1, 2):
+        even = multiply_add(first[i], second[i], even)
+        odd = multiply_add(first[i + 1], second[i + 1], odd)
+    return even + odd
+
+
+cdef void add_outer_products(
+    const vec* left, const vec* right, Py_ssize_t frames, Py_ssize_t side, double* out,
+    Py_ssize_t step,
+) noexcept nogil:
+    """The lower triangle of the sum of left[t] x right[t], in tiles of 4 by 2."""
+    cdef vec sums[8]
+    cdef vec factor
+    cdef Py_ssize_t row, column, t
+    cdef int k
+    for row in range(0, side, 4):
+        for column in range(0, row + 4, 2):
+            for k in range(8):
+                sums[k] = splat(0.0)
+            for t in range(frames):
+                for k in range(4):
+                    factor = in_register(left[t * side + row + k])
+                    sums[2 * k] = multiply_add(factor, right[t * side + column], sums[2 * k])
+                    sums[2 * k + 1] = multiply_add(
+                        factor, right[t * side + column + 1], sums[2 * k + 1]
+                    )
+            for k in range(8):
+                add_to(out + ((row + k // 2) * side + column + k % 2) * step, sums[k])

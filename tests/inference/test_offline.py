@@ -106,6 +106,16 @@ def test_a_state_that_falls_behind_slowly_can_still_win():
     assert model.viterbi(x)[0].all()
 
 
+@pytest.mark.parametrize("n", [2, 8, 20])
+@pytest.mark.parametrize("behind", [390, 480, 490, 700, 720, 760, 5000])
+@pytest.mark.parametrize("regained", [-300, -30, 0, 30])
+def test_a_comeback_is_exact_on_either_side_of_the_limits_of_scaling(n, behind, regained):
+    model, x = sh.HMM(np.full(n, 1 / n), np.eye(n), sh.Scores()), np.zeros((9, n))
+    x[1:3, -1], x[5:7, -1] = -behind / 2, (behind + regained) / 2
+    share = np.exp(regained) / (n - 1 + np.exp(regained))
+    np.testing.assert_allclose(model.smooth(x)[:, -1], share, rtol=1e-9, atol=1e-90)
+
+
 def test_end_can_pick_a_state_that_was_far_behind():
     emission = sh.Gaussian([[0.0], [60.0]], [[1.0], [1.0]])
     model = sh.HMM([0.5, 0.5], [[0.5, 0.5], [0.25, 0.25]], emission, end=[0, 0.5])

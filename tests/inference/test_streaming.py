@@ -14,7 +14,7 @@ UNTIED = [
     Case("diagonal", structure, n, 60, regime, 1, lag)
     for structure in STRUCTURES
     for n, regime, lag in [(1, "plain", 3), (3, "plain", 2), (9, "harsh", 5), (33, "plain", 12)]
-]
+] + [Case("diagonal", "dense", n, 60, "harsh", 1, 3) for n in (64, 65)]
 WITH_ZEROS = [case for case in CASES if case.structure in ("zeros", "left-right", "sparse")]
 
 

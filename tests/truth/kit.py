@@ -77,6 +77,9 @@ LARGE = [
     Case("scores", "tiny", 7, 600, "harsh", lag=16),
     Case("poisson", "sparse", 260, 12, lag=2),
     Case("categorical", "dense", 260, 12, lag=2),  # more states than a byte can name
+    Case("diagonal", "dense", 330, 7, lag=2),  # a matrix that is read from either end in turn
+    Case("full", "dense", 9, 300, "gaps", features=12),
+    Case("diagonal", "left-right", 8, 700, features=6, lag=32),  # in logs, but smoothed without
 ]
 CASES = [*_crossed(), *LARGE]
 # One for each family, for tests of plumbing that the transitions do not touch.
