@@ -66,7 +66,7 @@ class Survey:
     letters: bool = False  # of DNA or protein
     lowest: list[float] = field(default_factory=list)  # by feature; NaN if it has no values
     words: list[set[str]] = field(default_factory=list)  # by feature, for those of Kind.WORD
-    labels: set[str] = field(default_factory=set)
+    labels: set[str] = field(default_factory=set)  # --missing values included
     notices: list[str] = field(default_factory=list)
 
 
@@ -133,7 +133,7 @@ class Loader:
                         values = np.array([0.0 if found.words[index] else np.nan])
                     found.lowest[index] = np.fmin.reduce(values, initial=found.lowest[index])
                 if label is not None:
-                    found.labels |= set(table.cells.words(rows, label)) - {None}
+                    found.labels |= set(table.cells.text(rows, label).unique().to_pylist()) - {""}
             for column, kind, words in zip(chosen, kinds, found.words, strict=True):
                 table.check_header(column, words if isinstance(kind, Kind) else kind)
             if table.columns.named:

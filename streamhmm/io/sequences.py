@@ -21,7 +21,7 @@ from streamhmm.io.loader import Loader, Plan, Source, Survey
 from streamhmm.io.options import ReadOptions
 from streamhmm.io.sentinels import COMMON_SENTINELS, lowest_means
 from streamhmm.io.sound import sound_format
-from streamhmm.io.spelling import ambiguity_codes, is_missing
+from streamhmm.io.spelling import ambiguity_codes, is_missing, plain_number
 from streamhmm.io.text import listed, notice, quoted
 
 if TYPE_CHECKING:
@@ -153,13 +153,26 @@ def _settled_kinds(plan: Plan, surveys: list[Survey]) -> Iterable[ColumnKind]:
             yield kind
 
 
+def _marked(words: set[str], marks: Sequence[str]) -> set[str]:
+    """The words that stand for no value. As among readings, -1 covers -1.0."""
+    numbers = set(map(plain_number, marks))
+    return {
+        word
+        for word in words
+        if word in marks or (_WHOLE_NUMBER.fullmatch(word) and plain_number(word) in numbers)
+    }
+
+
 def _settle_labels(
     plan: Plan, words: set[str], n_states: int | None, model: "HMM | None", where: str
 ) -> Plan:
     """Decide what `fit` gets for each label: a state's name, its number, or None for unknown."""
-    if not words:
+    # A mark that was meant for the readings, such as 0, may be a state as well.
+    if marked := _marked(words, plan.options.missing or ()):
+        notice(f"reading the label(s) {listed(sorted(marked))} as unknown, because of --missing")
+    if not (words := words - marked):
         raise Error(f"{where}: the --labels column {quoted(plan.labels or '')} is empty")
-    meanings: dict[str | None, int | str | None] = {None: None}
+    meanings: dict[str | None, int | str | None] = dict.fromkeys([None, *marked])
     numbers = _whole_numbers(words)
     if model:
         states = {name: name for name in model.state_names}

@@ -33,11 +33,11 @@ def model_with(states):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(*texts, **settings):
+    def read(*texts, missing=None, **settings):
         paths = [tmp_path / f"{index}.csv" for index in range(len(texts))]
         for path, text in zip(paths, texts, strict=True):
             path.write_text(text, "utf-8")
-        return read_sequences(paths, ReadOptions(), **settings)
+        return read_sequences(paths, ReadOptions(missing=missing), **settings)
 
     return read
 
@@ -81,6 +81,9 @@ def test_files_are_sequences_matched_by_name(read):
         (["on", "", "off"], {}, ["on", None, "off"]),
         (["10", "NA", "9.0"], {}, [10, None, 9]),
         (["-1", "", "1.0"], {}, ["-1", None, "1"]),
+        (["0.0", "-1.0", "1.0"], {"missing": ["-1"]}, [0, None, 1]),
+        (["0", "-1", "1"], {"missing": ["-1.0"]}, [0, None, 1]),
+        (["007", "7", "tbd"], {"missing": ["7", "tbd"]}, ["007", None, None]),
         (["2", "", "0"], {"n_states": 3}, [2, None, 0]),
         (["2", "", "1"], {"n_states": 2}, ["2", None, "1"]),
         (["2.0", "", "1"], {"model": model_with([1, 2])}, ["2", None, "1"]),
@@ -91,6 +94,12 @@ def test_files_are_sequences_matched_by_name(read):
 def test_labels(read, cells, settings, expected):
     text = "x,s\n" + "".join(f"{x},{cell}\n" for x, cell in zip(NOISE, cells, strict=False))
     assert read(text, labels="s", **settings).labels[0].tolist() == expected
+
+
+def test_labels_that_a_stored_mark_hides_are_reported(read, caplog):
+    model = model_with([0, 1]).replace(missing=[0])
+    assert read("x,s\n3.5,0\n1.5,1\n", labels="s", model=model).labels[0].tolist() == [None, "1"]
+    assert "'0' as unknown" in caplog.text
 
 
 def test_all_files_together_settle_types_and_columns(read):
