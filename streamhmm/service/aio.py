@@ -39,6 +39,9 @@ class _Runner:
             except StopIteration as done:
                 result: T = done.value
                 return result
+            except BaseException:
+                exchange.close()  # it tidies up before the next call's turn
+                raise
 
     async def _receive(self, wait: Wait) -> tuple[int, bytes] | None:
         sockets, seconds = wait

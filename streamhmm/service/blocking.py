@@ -33,6 +33,9 @@ class Runner:
         except StopIteration as done:
             result: T = done.value
             return result
+        except BaseException:
+            exchange.close()  # it tidies up before the next call's turn
+            raise
         finally:
             self._lock.release()
 

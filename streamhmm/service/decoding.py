@@ -176,9 +176,10 @@ def snapshot(streams: Streams, request: Snapshot, _: bytes) -> bytes:
 
 def checkpoint(streams: Streams, request: Checkpoint, _: bytes) -> bytes:
     stream = _settled(streams, request)
-    stream.require_next(request.offset)
     if streams.checkpoints and stream in streams.checkpoints.waiting:
         # A producer that is closing asks for each of its streams, which can share one sync.
         others = (s for s in islice(streams.checkpoints.waiting, BATCH) if not s.uncommitted)
         streams.checkpoints.sync(list({stream, *others}))
+    # Only now: one that closes after an interrupted push is behind, but still needs the save.
+    stream.require_next(request.offset)
     return pack(messages.Saved(request.id, stream.durable))

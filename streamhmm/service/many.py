@@ -28,6 +28,17 @@ def push_many(producers: Sequence[Producer], chunks: Any) -> Exchange[dict[str, 
         raise Error(f"there are {len(producers)} streams, but {len(chunks)} chunks")
     if len({producer.name for producer in producers}) < len(producers):
         raise Error("a stream is listed more than once")
+    offsets = [producer.offset for producer in producers]
+    try:
+        return (yield from _push_each(producers, chunks))
+    except (GeneratorExit, KeyboardInterrupt):
+        # The caller gets no update, so the same call again must be a repeat for every stream.
+        for producer, offset in zip(producers, offsets, strict=True):
+            producer.rewind(offset)
+        raise
+
+
+def _push_each(producers: Sequence[Producer], chunks: Any) -> Exchange[dict[str, StreamUpdate]]:
     updates: dict[str, StreamUpdate] = {}
     errors: dict[str, Error] = {}
     silent: dict[object, Error] = {}

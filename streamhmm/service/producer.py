@@ -166,6 +166,14 @@ class Producer:
                 self._log_bytes += len(part.body) + PART_OVERHEAD_BYTES
             self._trim(durable)
 
+    def rewind(self, offset: int) -> None:
+        """Go back to before the latest push, as if its answer had been lost."""
+        self.offset = offset
+        if self.durable is not None:
+            while self._log and self._log[-1].offset >= offset:
+                self._log_bytes -= len(self._log.pop().body) + PART_OVERHEAD_BYTES
+            self._trim(self.durable)
+
     def _trim(self, durable: int) -> None:
         self.durable, held = durable, self._log
         while held and held[0].offset + held[0].frames <= durable:

@@ -126,3 +126,28 @@ def test_a_silent_server_is_named(server):
         run(main())
     finally:
         server.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_push_many_that_is_cancelled_halfway_can_be_repeated(model_folder, tmp_path, restart):
+    async def main(server):
+        async with sh.AsyncClient(server.address) as client:
+            streams = [await client.open(f"s{k}", "room") for k in range(600)]
+            x = readings(600 * 4).reshape(600, 4, 2)
+            firsts = await client.push_many(streams, x[:, :2])
+            pushing = asyncio.create_task(client.push_many(streams, x[:, 2:]))
+            while streams[0].offset == 2:
+                await asyncio.sleep(0)
+            assert pushing.cancel()
+            await asyncio.wait([pushing])
+            assert {stream.offset for stream in streams} == {2}
+            if restart:
+                await asyncio.to_thread(server.restart)
+            seconds = await client.push_many(streams, x[:, 2:])
+            for stream, frames in zip(streams, x, strict=True):
+                updates = [firsts[stream.name], seconds[stream.name], await stream.finish()]
+                assert_whole(updates, ROOM, frames)
+
+    options = ("--state-dir", tmp_path, "--checkpoint-interval", 3600) if restart else ()
+    with Restartable(model_folder, *options) as server:
+        run(main(server))

@@ -231,3 +231,21 @@ def test_a_client_gives_up_in_time_or_waits_for_a_server_that_is_late(model_fold
             assert opening.result().offset == 0
             with pytest.raises(sh.ServiceError, match="no stream"):
                 client.current("given-up")
+
+
+def test_ctrl_c_in_push_many_repeats_no_frame_and_leaves_none_unsaved(durable):
+    class Interrupting:
+        def __array__(self, dtype=None, copy=None):
+            if streams[0].offset > 4:  # this chunk goes alone, once the other is answered
+                raise KeyboardInterrupt
+            return np.array(["umbrella"])
+
+    with sh.Client(durable.address) as client:
+        streams = [client.open("numbers", "room"), client.open("text", "weather")]
+        streams[0].push(readings(4))
+        with pytest.raises(KeyboardInterrupt):
+            client.push_many(streams, [readings(3), Interrupting()])
+        assert [stream.offset for stream in streams] == [4, 0]
+    durable.restart()
+    with sh.Client(durable.address) as client:
+        assert client.current("numbers").offset == 7
