@@ -104,10 +104,7 @@ def train(
     """
     from streamhmm.cli.job import Job
 
-    files, held_out = split_files(files, holdout or [], sys.argv)
     counts = [] if states is None else state_counts(states)
-    letters = (reading.format or format_of(expand(files, quiet=True)[0])) == "fasta"
-    families = _names(emission or ("categorical" if letters else "gaussian"))
     settings: dict[str, Any] = {
         "components": components,
         "covariance": covariance,
@@ -126,6 +123,9 @@ def train(
     given = {name: value for name, value in settings.items() if value is not None}
     report = Report()
     try:
+        files, held_out = split_files(files, holdout or [], sys.argv)
+        letters = (reading.format or format_of(expand(files, quiet=True)[0])) == "fasta"
+        families = _names(emission or ("categorical" if letters else "gaussian"))
         if not (counts or init or labels is not None):
             raise Error("give --states N, --labels COLUMN or --init MODEL")
         if held_out and not init:
@@ -147,6 +147,9 @@ def train(
             settings=given,
             report=report,
         ).run()
+    except BadParameter:
+        as_json = False  # a mistyped command is no job
+        raise
     except Exception as error:
         report.error = str(error)
         raise

@@ -97,6 +97,14 @@ def test_an_error_names_file_and_line_in_json_too(run, log, write, tmp_path):
     assert report["error"] in done.stderr
 
 
+def test_an_empty_folder_is_reported_in_json_but_a_mistyped_command_is_not(run, log, tmp_path):
+    (folder := tmp_path / "today").mkdir()
+    flags = ["--states", 2, "--json", "-o", tmp_path / "m.json"]
+    report = json.loads(run("train", folder, *flags, status=1).stdout)
+    assert report["status"] == "failed" and "no data files" in report["error"]
+    assert run("train", log, "--holdout", log, *flags, status=2).stdout == ""
+
+
 def test_an_impossible_file_is_named(run, write, tmp_path):
     path = tmp_path / "m.json"
     sh.HMM([1, 0], np.eye(2), sh.Categorical(np.eye(2))).save(path)
