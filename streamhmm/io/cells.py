@@ -29,7 +29,9 @@ from streamhmm.io.spelling import (
 )
 from streamhmm.io.text import listed, printable, quoted
 
-_NOT_A_NUMBER = "is not a number; if it stands for no value, name it with --missing"
+_IF_MISSING = "if it stands for no value, name it with --missing"
+_NOT_A_NUMBER = f"is not a number; {_IF_MISSING}"
+_NOT_A_COUNT = f"is not a count; {_IF_MISSING}"
 _IN_DOUBT = "leaves the decimal mark in doubt; settle it with --decimal '.' or --decimal ','"
 
 
@@ -94,7 +96,7 @@ class CellReader:
             return self.words(rows, column)
         values = self.numbers(rows, column, minus_infinity=kind is Kind.SCORE)
         if kind is Kind.COUNT:
-            self.refuse(rows, column, (values < 0) | (values % 1 > 0), "is not a count")
+            self.refuse(rows, column, (values < 0) | (values % 1 > 0), _NOT_A_COUNT)
         return values
 
     def numbers(self, rows: Rows, column: int, minus_infinity: bool = False) -> NDArray[np.float64]:

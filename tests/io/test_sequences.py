@@ -130,6 +130,7 @@ def test_words_are_not_retyped(read):
         ("x,s\n1,\n2,\n", {"labels": "s"}, "0.csv: the --labels column 's' is empty"),
         ("x,s\n1,1\n2,0\n", {"labels": "s", "model": model_with([1, 2])}, "line 3.*states"),
         ("x\n1\n2.5\n", {"families": ["poisson"]}, "line 3.*not a count"),
+        ("x\n1\n-200\n", {"families": ["poisson"]}, "line 3.*not a count.*--missing"),
         ("x\n1\n-inf\n", {}, "line 3.*not a number"),
         ("x,y,z\n1,2,3\n", {"families": ["poisson"] * 2}, "2 kinds.*3 feature"),
         ("x,s\n1,0\n", {"labels": "s", "columns": "x,s"}, "cannot be a feature"),
