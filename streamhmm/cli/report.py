@@ -5,7 +5,7 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from streamhmm.cli.terminal import say
+from streamhmm.cli.terminal import counted, say
 from streamhmm.io.text import listed
 
 if TYPE_CHECKING:
@@ -32,9 +32,9 @@ class Report:
         for figures in self.candidates:
             chosen = " (chosen)" if figures["n_states"] == model.n_states else ""
             score = f"{criterion.upper()} {figures[criterion]:.1f}"
-            say(f"{figures['n_states']} states: {score}{chosen}")
+            say(f"{counted(figures['n_states'], 'state')}: {score}{chosen}")
         features = f" of {listed(model.features)}" if model.features else ""
-        say(f"Trained {model.n_states} states on {result.frames:,} frames{features}.")
+        say(f"Trained {counted(model.n_states, 'state')} on {result.frames:,} frames{features}.")
         if (steps := len(result.history)) > 1 or not result.converged:
             outcome = "Converged" if result.converged else "Stopped (see --max-iter)"
             say(f"{outcome} after {steps} iteration{'s' * (steps != 1)}.")

@@ -58,6 +58,7 @@ def test_the_best_state_count_is_chosen_and_reported(run, log, sample, tmp_path)
     assert report["fit"]["log_likelihood"] == pytest.approx(score)
     assert "\x1b" not in done.stderr
     assert "log-likelihood" in done.stderr
+    assert "1 state: BIC" in done.stderr
 
 
 @pytest.mark.parametrize("states", ["0", "6-2", "two", "2,", "1-999999999"])
