@@ -1,10 +1,11 @@
-"""`streamhmm decode` on a large CSV file, against a pandas and hmmlearn script."""
+"""The commands on CSV files, and `decode` against a pandas and hmmlearn script."""
 
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks.harness import Finding, Study
+from benchmarks.servers import serving
 from benchmarks.workloads import workload
 
 ROWS = 1_000_000
@@ -22,6 +24,18 @@ HEADING = (
     "hmmlearn has no streaming, so the script writes what `decode --offline` does. "
     f"Each time is the best of {TURNS} turns.\n"
 )
+SIZES = (1_000, 100_000, 1_000_000)
+SIZES_HEADING = (
+    f"Seconds for {' / '.join(f'{rows:,}' for rows in SIZES)} rows of the sensor model, "
+    "one core, start-up included.\n"
+)
+COMMANDS = {
+    "decode": "decode {model} {data}",
+    "send": "send {data} --server {server}",
+    "score": "score {model} {data}",
+    "train": "train {data} --states 8 -o {data}.json",
+    "plot": "plot {model} {data} -o {data}.png",
+}
 SCRIPT = """
 import sys
 import numpy as np
@@ -42,7 +56,9 @@ table.to_csv(sys.stdout, index_label="frame")
 def _seconds(arguments: list[str | Path], output: Path) -> float:
     with output.open("wb") as file:
         begin = time.perf_counter()
-        subprocess.run([sys.executable, *arguments], stdout=file, check=True)
+        subprocess.run(
+            [sys.executable, *arguments], stdout=file, stderr=subprocess.PIPE, check=True
+        )
         return time.perf_counter() - begin
 
 
@@ -55,15 +71,32 @@ def _require_same(ours: Path, theirs: Path) -> None:
             raise AssertionError(f"the two files differ in column {name}")
 
 
+def _write_inputs(folder: Path, rows: int) -> tuple[Path, Path]:
+    work, model, data = workload("sensor", ROWS), folder / "model.json", folder / "data.csv"
+    names = [f"x{index}" for index in range(work.x.shape[1])]
+    work.model().replace(features=names).save(model)
+    csv.write_csv(pa.table(list(work.x[:rows].round(4).T), names), data)
+    return model, data
+
+
+def _at_each_size(command: str, _: int) -> Finding:
+    seconds = []
+    for rows in SIZES:
+        with tempfile.TemporaryDirectory() as folder:
+            model, data = _write_inputs(Path(folder), rows)
+            with serving(model) as server:
+                words = [w.format(model=model, data=data, server=server) for w in command.split()]
+                output = Path(folder, "output")
+                seconds.append(min(_seconds(["-m", "streamhmm", *words], output) for _ in range(2)))
+    return Finding(" / ".join(f"{time:.2f}" for time in seconds))
+
+
 def _decode(peer_fits: int) -> Finding:
     work = workload("sensor", ROWS)
-    names = [f"x{index}" for index in range(work.x.shape[1])]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        model, arrays, data = folder / "model.json", folder / "model.npz", folder / "data.csv"
-        work.model().replace(features=names).save(model)
+        (model, data), arrays = _write_inputs(folder, ROWS), folder / "model.npz"
         np.savez(arrays, start=work.start, transitions=work.transitions, **work.parameters)
-        csv.write_csv(pa.table(list(work.x.round(4).T), names), data)
         decode = ["-m", "streamhmm", "decode", model, data]
         commands = {"streaming": decode, "offline": [*decode, "--offline"]}
         if peer_fits:
@@ -81,3 +114,5 @@ def _decode(peer_fits: int) -> Finding:
 
 def cells() -> Iterator[Study]:
     yield Study("command-line/decode", HEADING, _decode)
+    for name, command in COMMANDS.items():
+        yield Study(f"commands/{name}", SIZES_HEADING, partial(_at_each_size, command))

@@ -1,8 +1,5 @@
 """The sensor model through a server process on loopback, against a bare pyzmq echo."""
 
-import re
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +14,7 @@ import zmq
 import streamhmm as sh
 from benchmarks import cores
 from benchmarks.harness import Finding, Study
+from benchmarks.servers import running, serving
 from benchmarks.workloads import workload
 from streamhmm.service.limits import PIPELINE_MESSAGES
 
@@ -27,19 +25,7 @@ HEADING = (
     "The sensor model through `streamhmm serve` and `sh.Client`, two cores, no state folder.\n"
     f"The echo exchanges messages of the same sizes. Each figure is the median of {TURNS} turns.\n"
 )
-ANY_PORT = "tcp://127.0.0.1:0"
 REQUEST_HEADER, REPLY_HEADER = 100, 220  # bytes
-
-
-@contextmanager
-def _process(*arguments: str) -> Iterator[str]:
-    """The first address that the process prints."""
-    command = [sys.executable, "-m", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
-        try:
-            yield re.findall(r"tcp://[\d.:]+", process.stdout.readline().decode())[0]
-        finally:
-            process.kill()
 
 
 @contextmanager
@@ -47,10 +33,9 @@ def _connections(core_count: int = 2) -> Iterator[tuple[sh.Client, zmq.Socket]]:
     cores.pin(core_count)
     with tempfile.TemporaryDirectory() as folder, zmq.Context() as context:
         workload("sensor").model().save(Path(folder, "sensor.json"))
-        serve = ("streamhmm", "serve", folder, "--bind", ANY_PORT, "--publish", ANY_PORT)
         with (
-            _process(*serve) as address,
-            _process("benchmarks.echo") as echo_address,
+            serving(folder) as address,
+            running("benchmarks.echo") as echo_address,
             sh.Client(address) as client,
             context.socket(zmq.DEALER) as echo,
         ):

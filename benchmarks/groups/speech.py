@@ -12,8 +12,8 @@ import numpy as np
 
 import streamhmm as sh
 from benchmarks import cores, datasets
-from benchmarks.groups.service import ANY_PORT, _process
 from benchmarks.harness import Finding, Study
+from benchmarks.servers import serving
 
 AUDIO = sh.AudioSettings(rate=8000)
 DIGITS = "0123456789"
@@ -174,8 +174,7 @@ def _streamed(recipe: Recipe, _peer_fits: int) -> Finding:
     with tempfile.TemporaryDirectory() as folder:
         sh.join(_words(recipe)[0], PENALTY).save(Path(folder, "digits.json"))
         cores.pin(2)
-        serve = ("streamhmm", "serve", folder, "--bind", ANY_PORT, "--publish", ANY_PORT)
-        with _process(*serve) as address, sh.Client(address) as client:
+        with serving(folder) as address, sh.Client(address) as client:
             begin = time.perf_counter()
             heard = [_recognise(client, f"s{k}", sound) for k, sound in enumerate(sounds)]
             seconds = time.perf_counter() - begin
