@@ -1,6 +1,7 @@
 """`streamhmm send`: feed a table to a server, and print what `decode` would."""
 
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,6 +19,9 @@ from streamhmm.service import DEFAULT_TIMEOUT
 if TYPE_CHECKING:
     from streamhmm.io.inputs import Sequence
     from streamhmm.service.messages import ModelInfo
+
+# A wrapper such as `timeout` can deliver one Ctrl-C twice.
+SAME_SIGNAL_SECONDS = 1.0
 
 
 @reads_input
@@ -115,6 +119,7 @@ class _Sender:
         self._stream = stream
         self._in_request = False
         self._stop: BaseException | None = None
+        self._signalled_at: float | None = None
 
     @property
     def offset(self) -> Any:
@@ -162,6 +167,14 @@ class _Sender:
                 raise stop
 
     def _on_signal(self, number: int, _: object) -> None:
+        if self._signalled_at is None:
+            self._signalled_at = time.monotonic()
+        elif (
+            number == signal.SIGINT and time.monotonic() > self._signalled_at + SAME_SIGNAL_SECONDS
+        ):
+            # Tidying up waits out several time-outs if the server has gone.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
         stop = KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
         if not self._in_request:
             raise stop

@@ -32,24 +32,26 @@ def status(
       streamhmm status
       streamhmm status --server tcp://127.0.0.1:5570,tcp://127.0.0.1:5580 --json
     """
-    from concurrent.futures import ThreadPoolExecutor
+    import asyncio
 
     import msgspec
 
-    from streamhmm.service.client import Client
+    from streamhmm.service.aio import AsyncClient
 
-    def ask(address: str) -> Report | str:
-        with Client(address, timeout, key=key, server_key=server_key) as client:
+    async def ask(address: str) -> Report | str:
+        async with AsyncClient(address, timeout, key=key, server_key=server_key) as client:
             try:
-                return client.status()[address]
+                return (await client.status())[address]
             except Error as error:
                 return str(error)
 
+    async def ask_all() -> list[Report | str]:
+        """At once, so that silent servers cost one time-out together. Ctrl-C cancels them."""
+        return await asyncio.gather(*map(ask, servers))
+
     if not (servers := addresses(server)):
         raise Error("--server names no address")
-    # All at once, so that silent servers cost one time-out together.
-    with ThreadPoolExecutor(len(servers)) as pool:
-        answers = dict(zip(servers, pool.map(ask, servers), strict=True))
+    answers = dict(zip(servers, asyncio.run(ask_all()), strict=True))
     records = {}
     for address, answer in answers.items():
         facts = {"problem": answer} if isinstance(answer, str) else msgspec.structs.asdict(answer)

@@ -337,3 +337,22 @@ def test_send_knows_the_marks_for_no_value_from_the_served_model(tmp_path):
         sent = run("send", tmp_path / "marked.csv", "--server", server.address)
     assert sent.stdout.count("\n") == 3
     assert sent.stdout == run("decode", tmp_path / "room.json", tmp_path / "blank.csv").stdout
+
+
+def test_another_ctrl_c_ends_a_send_that_waits_for_a_dead_server(model_folder, monkeypatch):
+    monkeypatch.setenv("STREAMHMM_TIMEOUT", "3600")
+    with (
+        served(model_folder / "room.json") as server,
+        Client(server.address) as client,
+        piped_send(client, server.address) as (send, feed),
+    ):
+        feed(readings(5), 5)
+        server.kill()
+        server.wait()
+
+        def has_quit():
+            send.send_signal(signal.SIGINT)
+            return send.poll() is not None
+
+        wait_until(has_quit, 20)
+        assert send.returncode == -signal.SIGINT and "Traceback" not in send.stderr.read()

@@ -4,11 +4,13 @@ import http.client
 import json
 import os
 import re
+import signal
 import socket
+import subprocess
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from service.serving import ANY_PORT, MODELS, readings, run, served, started
+from service.serving import ANY_PORT, COMMAND, MODELS, readings, run, served, started
 from typer.main import get_command
 from typer.testing import CliRunner
 
@@ -91,6 +93,20 @@ def test_status_passes_only_if_every_server_answers(model_folder):
     assert mixed.returncode == 1 and not records[down]["healthy"]
     assert down in records[down]["problem"]
     assert records[server.address]["healthy"] and records[server.address]["frames"] == 1234
+
+
+def test_ctrl_c_ends_a_status_that_waits():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(30)
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        command = [*COMMAND, "status", "--server", address, "--timeout", "3600"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as status:
+            try:
+                silent.accept()[0].close()
+                status.send_signal(signal.SIGINT)
+                assert (status.wait(20), status.stderr.read()) == (130, "")
+            finally:
+                status.kill()
 
 
 def test_status_fails_while_streams_cannot_be_saved(model_folder, tmp_path):
