@@ -24,8 +24,6 @@ Batch = tuple[list[Producer], list[int], NDArray[Any]]  # with each one's frame 
 
 
 def push_many(producers: Sequence[Producer], chunks: Any) -> Exchange[dict[str, StreamUpdate]]:
-    if len(chunks) != len(producers):
-        raise Error(f"there are {len(producers)} streams, but {len(chunks)} chunks")
     if len({producer.name for producer in producers}) < len(producers):
         raise Error("a stream is listed more than once")
     offsets = [producer.offset for producer in producers]
@@ -105,34 +103,35 @@ def _batches(producers: Sequence[Producer], chunks: Any) -> Iterator[Batch]:
                 chunks.shape[2:] == (width,) or (chunks.ndim == 2 and width in (1, chunks.shape[1]))
             )
         )
-        arrays = {} if stacked else _numeric_frames(producers, chunks, members)
-        members = members if stacked else list(arrays)
-        counts = (
-            [chunks[0].size // width] * len(members) if stacked else list(map(len, arrays.values()))
-        )
-        most = min(producers[k].opened.message_frames for k in members) if members else 0
+        most = min(producers[k].opened.message_frames for k in members)
         room = min(
             limits.MANY_LOAD * most,
             limits.MAX_MESSAGE_BYTES // 2 // max(8 * width, limits.update_bytes(states, smooth)),
         )
-        for start, stop in _runs(counts, most, room):
-            chosen = members[start:stop]
-            frames = chunks[chosen] if stacked else np.concatenate([arrays[k] for k in chosen])
-            yield [producers[k] for k in chosen], counts[start:stop], frames.reshape(-1, width)
+        for arrays in [{}] if stacked else _numeric_frames(producers, chunks, members):
+            alike = members if stacked else list(arrays)
+            counts = (
+                [chunks[0].size // width] * len(alike) if stacked else [*map(len, arrays.values())]
+            )
+            for start, stop in _runs(counts, most, room):
+                chosen = alike[start:stop]
+                frames = chunks[chosen] if stacked else np.concatenate([arrays[k] for k in chosen])
+                yield [producers[k] for k in chosen], counts[start:stop], frames.reshape(-1, width)
 
 
 def _numeric_frames(
     producers: Sequence[Producer], chunks: Any, members: list[int]
-) -> dict[int, NDArray[Any]]:
-    arrays = {}
+) -> list[dict[int, NDArray[Any]]]:
+    """Floats apart from integers: a repeat is known by its bytes, whatever it travels with."""
+    by_kind: dict[str, dict[int, NDArray[Any]]] = {"f": {}, "i": {}}
     for index in members:
         try:
             frames = producers[index].frames(chunks[index])
         except Error:
             continue
-        if frames.dtype.kind in "fi":
-            arrays[index] = frames
-    return arrays
+        if (kind := frames.dtype.kind) in by_kind:
+            by_kind[kind][index] = frames
+    return list(by_kind.values())
 
 
 def _runs(counts: list[int], most: int, room: int) -> Iterator[tuple[int, int]]:

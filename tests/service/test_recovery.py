@@ -145,3 +145,11 @@ def test_a_push_that_is_refused_for_want_of_disk_has_not_been_decoded(durable_wi
     with pytest.raises(sh.ServiceError, match="cannot use"):
         wire.run(stream.push(x))
     assert stream.offset == wire.streams.latest["s"].offset == len(x)
+
+
+def test_integers_that_were_sent_beside_floats_can_be_repeated_alone(wire):
+    streams, chunks = [wire.open("a"), wire.open("b")], [np.array([[1, 2]]), readings(1)]
+    next(many.push_many(streams, chunks))  # sent and decoded, then given up
+    for stream, chunk in zip(streams, chunks, strict=True):
+        updates = [wire.run(stream.push(chunk)), wire.run(stream.finish())]
+        assert_whole(updates, MODELS["room"], chunk)

@@ -80,3 +80,12 @@ def test_a_new_server_takes_its_share_of_names_and_moves_no_others():
     assert (
         "".join(home[-1] for home in after[:16]) == "acbccabaccaaaacc"
     )  # in every process and release
+
+
+def test_push_many_says_how_it_is_called(client):
+    stream, x = client.open("misused", "room"), readings(1)
+    for arguments in [([stream],), (stream, x), ([stream], iter([x])), ([stream], {"misused": x})]:
+        with pytest.raises(sh.Error, match="push_many takes"):
+            client.push_many(*arguments)
+    with pytest.raises(sh.Error, match="1 streams, but 2 chunks"):
+        client.push_many([stream], [x, x])
