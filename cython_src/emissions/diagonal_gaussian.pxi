@@ -117,14 +117,18 @@ cdef class DiagonalGaussianScorer(GaussianScorer):
         double* scratch,
     ) noexcept nogil:
         cdef bint gaps = not all_ordinary(x, count * self.width)
-        cdef Py_ssize_t j, d
+        cdef Py_ssize_t j, d, first, span
+        cdef const double* values
+        cdef const double* shares
         cdef vec total
         for j from 0 <= j < self.padded by LANES:
-            total = column_sum(weights + j, count, self.padded)
-            if not lanes_below(splat(0.0), total):
+            span = weighted_span(weights + j, count, self.padded, &first)
+            if not span:
                 continue
+            values, shares = x + first * self.width, weights + first * self.padded
+            total = column_sum(shares + j, span, self.padded)
             if gaps:
-                d = self.accumulate_tiles(x, count, weights, total, j, 0, statistics, 3, True)
+                d = self.accumulate_tiles(values, span, shares, total, j, 0, statistics, 3, True)
             else:
-                d = self.accumulate_tiles(x, count, weights, total, j, 0, statistics, 3, False)
-            self.accumulate_tiles(x, count, weights, total, j, d, statistics, 1, True)
+                d = self.accumulate_tiles(values, span, shares, total, j, 0, statistics, 3, False)
+            self.accumulate_tiles(values, span, shares, total, j, d, statistics, 1, True)

@@ -55,18 +55,21 @@ cdef class MixtureScorer(Scorer):
         self, const double* x, Py_ssize_t count, const double* weights, double* statistics,
         double* scratch,
     ) noexcept nogil:
-        cdef Py_ssize_t t, j, k, column, padded = self.padded, step = self.gaussians.padded
+        cdef Py_ssize_t t, j, k, column, first, span
+        cdef Py_ssize_t padded = self.padded, step = self.gaussians.padded
         cdef double* shares = take(&scratch, count * step)
         cdef bint gaps = not all_ordinary(x, count * self.width)
         cdef vec shift, factor
         fill(shares, count * step, 0.0)
         for j from 0 <= j < padded by LANES:
-            if not lanes_below(splat(0.0), column_sum(weights + j, count, padded)):
-                continue
-            for k in range(self.components):
+            span = weighted_span(weights + j, count, padded, &first)
+            for k in range(self.components if span else 0):
                 column = k * padded + j
-                self.gaussians.score_vector(x, count, column, gaps, shares + column, scratch)
-            for t in range(count):
+                self.gaussians.score_vector(
+                    x + first * self.width, span, column, gaps, shares + first * step + column,
+                    scratch,
+                )
+            for t in range(first, first + span):
                 factor = reciprocal(self.weigh_components(shares + t * step, j, &shift))
                 factor *= load(weights + t * padded + j)
                 for k in range(self.components):

@@ -87,6 +87,18 @@ cdef inline vec if_present(vec value, vec then, vec otherwise) noexcept nogil:
     return if_below(value, splat(INFINITY), then, otherwise)
 
 
+cdef inline Py_ssize_t weighted_span(
+    const double* weights, Py_ssize_t count, Py_ssize_t step, Py_ssize_t* first
+) noexcept nogil:
+    """The number of frames from the first to the last that gives a vector of states any weight."""
+    first[0] = 0
+    while first[0] < count and not lanes_below(splat(0.0), load(weights + first[0] * step)):
+        first[0] += 1
+    while count > first[0] and not lanes_below(splat(0.0), load(weights + (count - 1) * step)):
+        count -= 1
+    return count - first[0]
+
+
 cdef inline vec column_sum(const double* weights, Py_ssize_t count, Py_ssize_t step) noexcept nogil:
     cdef vec total = splat(0.0)
     cdef Py_ssize_t t
