@@ -43,18 +43,29 @@ cdef inline void row_times_panels(
         store(out + v * LANES, sums[v])
 
 
+cdef inline Py_ssize_t row_times_large_matrix(
+    const double* row, const double* panels, Py_ssize_t height, double* out, bint backwards
+) noexcept nogil:
+    """Whole strips of columns, whose width is returned."""
+    # From L2, one stream of whole lines is faster than several.
+    cdef int across = 1 if LANES == 8 else 4
+    cdef Py_ssize_t k, j, strip = across * LANES, whole = round_up(height, LANES) // strip * strip
+    for k from 0 <= k < whole by strip:
+        j = whole - strip - k if backwards else k
+        row_times_panels(row, panels + j * height, height, out + j, across, 8 // across, False)
+    return whole
+
+
 cdef void row_times_matrix(
     const double* row, const double* panels, Py_ssize_t height, double* out, Py_ssize_t turn
 ) noexcept nogil:
     """`turn` counts calls. It changes no bit, only the order in which memory is read."""
-    cdef Py_ssize_t k, j = 0, padded = round_up(height, LANES)
-    if LANES == 8 and height > 100:
-        # From L2, one stream of whole lines is faster than several. Beyond L2, every other call
-        # starts from the end, where the last one left the cache.
-        for k from 0 <= k < padded by LANES:
-            j = padded - LANES - k if height > 320 and turn % 2 else k
-            row_times_panels(row, panels + j * height, height, out + j, 1, 8, False)
-        return
+    cdef Py_ssize_t j = 0, padded = round_up(height, LANES)
+    if height > 100:
+        # Beyond L2, every other call starts from the end, where the last one left the cache.
+        j = row_times_large_matrix(
+            row, panels, height, out, height > (320 if LANES == 8 else 200) and turn % 2
+        )
     while j + 4 * LANES <= padded:
         row_times_panels(row, panels + j * height, height, out + j, 4, 2, False)
         j += 4 * LANES
@@ -104,7 +115,7 @@ cdef inline Py_ssize_t multiply_tiles(
     Py_ssize_t column, bint add, int down, int across,
 ) noexcept nogil:
     """Whole tiles of `down` rows by `across` vectors, from `row` on. Returns the next row."""
-    cdef vec sums[8]
+    cdef vec sums[12]
     cdef vec factors[2]
     cdef Py_ssize_t k
     cdef int r, v
@@ -136,7 +147,9 @@ cdef inline void multiply(
     """out (+)= left @ right. Every tile sums in one order, so a row's bits ignore `rows`."""
     cdef Py_ssize_t row, pair, last = vectors - 1
     for pair in range(vectors // 2):
-        row = multiply_tiles(left, right, out, 0, rows, inner, 2 * pair, add, 4, 2)
+        row = multiply_tiles(left, right, out, 0, rows, inner, 2 * pair, add, 6, 2)
+        row = multiply_tiles(left, right, out, row, rows, inner, 2 * pair, add, 4, 2)
+        row = multiply_tiles(left, right, out, row, rows, inner, 2 * pair, add, 2, 2)
         multiply_tiles(left, right, out, row, rows, inner, 2 * pair, add, 1, 2)
     if vectors % 2:
         row = multiply_tiles(left, right, out, 0, rows, inner, last, add, 8, 1)
