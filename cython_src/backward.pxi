@@ -135,7 +135,7 @@ cdef void log_step_back(
 ) noexcept nogil:
     """Take `count` posteriors of the next frame back to the frame whose logs are in `row`."""
     cdef Py_ssize_t j, r, k, first, slots, padded = chain.padded
-    cdef vec shift, inverse, share, amounts, most
+    cdef vec inverse, share, amounts, most
     cdef int kind
     fill(earlier, count * padded, 0.0)
     for j from 0 <= j < padded by LANES:
@@ -146,7 +146,7 @@ cdef void log_step_back(
             continue
         first, kind = chain.first_slot[j // LANES], chain.kinds[j // LANES]
         slots = chain.first_slot[j // LANES + 1] - first
-        inverse = reciprocal(weigh_arcs(chain, row, NULL, j // LANES, terms, &shift))
+        inverse = reciprocal(weigh_arcs(chain, row, j // LANES, terms))
         for r in range(count):
             share = load(later + r * padded + j) * inverse
             for k in range(slots):

@@ -9,6 +9,9 @@ cdef enum:
     BAND = 1
     SCATTERED = 2
 
+cdef enum:
+    STRIP = 4 * LANES  # target states that a dense max-plus step takes together
+
 cdef struct Chain:
     Py_ssize_t n
     Py_ssize_t height  # rows in a dense panel
@@ -21,6 +24,8 @@ cdef struct Chain:
     const double* into
     const double* out_of
     const double* log_into
+    # For each strip of targets, a padded row of each source's weakest arc, then of its strongest.
+    const double* log_extremes
     bint mostly_full
     # Slots.
     const int32_t* kinds
@@ -80,13 +85,9 @@ cdef inline void add_to_sources(
 
 
 cdef inline vec weigh_arcs(
-    const Chain* chain, const double* logs, const double* factors, Py_ssize_t v, double* terms,
-    vec* shift,
+    const Chain* chain, const double* logs, Py_ssize_t v, double* terms
 ) noexcept nogil:
-    """For the arcs into vector `v`, terms = exp(logs[source] + log weight - shift); their sum.
-
-    Each term is multiplied by factors[source], unless that is NULL.
-    """
+    """Each arc into vector `v`, as exp(logs[source] + log weight) over the largest; their sum."""
     cdef Py_ssize_t k, first = chain.first_slot[v], slots = chain.first_slot[v + 1] - first
     cdef int kind = chain.kinds[v]
     cdef vec term, top = splat(-DBL_MAX), total = splat(0.0)
@@ -97,11 +98,8 @@ cdef inline vec weigh_arcs(
         top = larger(top, term)
     for k in range(slots):
         term = vector_exp(load(terms + k * LANES) - top)
-        if factors != NULL:
-            term *= source_values(chain, factors, first + k, kind)
         store(terms + k * LANES, term)
         total += term
-    shift[0] = top
     return total
 
 
@@ -149,8 +147,23 @@ cdef class Transitions(Parameters):
                 chain.log_into = self.scattered(
                     logs, self.panel_places, chain.panel_size, -INFINITY
                 )
+                if n >= max(STRIP, 32):  # below that, pruning costs more than it saves
+                    self.find_extremes()
         self.slot_places = chain.panel_size + layout.places
         self.counts_size = chain.panel_size + layout.sources.size
+
+    cdef find_extremes(self):
+        cdef Chain* chain = &self.chain
+        cdef Py_ssize_t i, j, padded = chain.padded, strips = padded // STRIP
+        cdef double* weakest = <double*>self.keep(aligned((strips, 2, padded), -INFINITY))
+        cdef double value
+        chain.log_extremes = weakest
+        for j in range(min(strips * STRIP, chain.n)):
+            weakest = <double*>chain.log_extremes + j // STRIP * 2 * padded
+            for i in range(chain.n):
+                value = chain.log_into[(j // LANES * chain.height + i) * LANES + j % LANES]
+                weakest[i] = min(weakest[i], value) if j % STRIP else value
+                weakest[padded + i] = max(weakest[padded + i], value)
 
     cdef places(self, rows, columns):
         return (columns // LANES * self.chain.height + rows) * LANES + columns % LANES

@@ -5,6 +5,7 @@
 
 cdef double LOG_RESUME_SCALING = -400.0
 cdef double LARGEST_FACTOR = 2.0 ** 64
+cdef double LOG_NEGLIGIBLE = 100.0  # below rounding, even after the largest factor
 
 
 cdef inline Py_ssize_t run_frames(const Chain* chain) noexcept nogil:
@@ -31,8 +32,35 @@ cdef inline vec multiply_out(const double* joint, Py_ssize_t padded, double* out
     return lane_sum(total)
 
 
+cdef inline vec sum_arcs(
+    const Chain* chain, const double* joint, Py_ssize_t v, vec* shift, bint skip
+) noexcept nogil:
+    """The sum of the arcs into vector `v`, over exp(shift). The largest term needs no exp.
+
+    To `skip` negligible terms pays only among many, since the branch is hard to predict.
+    """
+    cdef Py_ssize_t slot, first = chain.first_slot[v]
+    cdef int kind = chain.kinds[v]
+    cdef vec term, factor, ratio, top = splat(-DBL_MAX), total = splat(0.0)
+    for slot in range(first, chain.first_slot[v + 1]):
+        term = source_values(chain, joint, slot, kind) + load(chain.log_weights + slot * LANES)
+        if skip and slot > first and not lanes_below(top - LOG_NEGLIGIBLE, term):
+            continue
+        factor = source_values(chain, joint + chain.padded, slot, kind)
+        if slot == first:
+            total = factor
+        else:
+            ratio = vector_exp(smaller(term, top) - larger(term, top))
+            total = multiply_add(
+                ratio, if_below(top, term, total, factor), if_below(top, term, factor, total)
+            )
+        top = larger(term, top)
+    shift[0] = if_below(splat(-DBL_MAX), top, top, splat(-INFINITY))
+    return total
+
+
 cdef inline void predict_in_logs(
-    const Chain* chain, const double* joint, double* work, double* belief
+    const Chain* chain, const double* joint, double* work, double* belief, Py_ssize_t turn
 ) noexcept nogil:
     cdef Py_ssize_t j, padded = chain.padded
     cdef double* logs = belief + PREDICTED
@@ -41,13 +69,18 @@ cdef inline void predict_in_logs(
     cdef bint folded
     if chain.mostly_full:
         multiply_out(joint, padded, work)
-        times_panels(chain, work, 0, 1, chain.into, factors)
+        if chain.height > SMALL:
+            row_times_matrix(work, chain.into, chain.height, factors, turn)
+        else:
+            times_panels(chain, work, 0, 1, chain.into, factors)
     for j from 0 <= j < padded by LANES:
         total, shift = load(factors + j), splat(0.0)
         folded = chain.mostly_full and not lanes_below(total, load(chain.has_arcs_in + j) * SAFE)
         if not folded:
-            total = weigh_arcs(chain, joint, joint + padded, j // LANES, work, &shift)
-            shift = if_below(splat(-DBL_MAX), shift, shift, splat(-INFINITY))
+            if chain.most_slots > 8:
+                total = sum_arcs(chain, joint, j // LANES, &shift, True)
+            else:
+                total = sum_arcs(chain, joint, j // LANES, &shift, False)
         if folded or rarely(lanes_below(splat(LARGEST_FACTOR), total) != 0):
             shift, total = shift + vector_log(total), one
         store(logs + j, shift)
@@ -131,7 +164,7 @@ cdef Py_ssize_t log_steps(
         if top == -INFINITY:
             break
         block.shifts[first + count] += top
-        predict_in_logs(chain, joint, block.work, belief)
+        predict_in_logs(chain, joint, block.work, belief, first + count)
         resume = fits_scaling(chain, belief)
         count += 1
     write_run(

@@ -185,6 +185,6 @@ cdef class Sequence:
             level += absorb(chain, self.belief, row_at(block.scores, k, padded), block.run)
             for i in range(n):
                 rows[t * n + i] = predicted[i] + earlier if before_scores else block.run[i] + level
-            predict_in_logs(chain, block.run, block.work, self.belief)
+            predict_in_logs(chain, block.run, block.work, self.belief, t)
             log_prediction(chain, self.belief, predicted)
             mark_in_logs(chain, self.belief)

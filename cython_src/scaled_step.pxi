@@ -65,7 +65,8 @@ cdef inline Py_ssize_t scaled_steps(
             store(following, load(predicted) * stay + mirrored * cross)
             mirrored = mirrored * mirror(stay) + load(predicted) * mirror(cross)
         elif small:
-            small_row_times_matrix(joint, chain.into, small, following, True)
+            # Eight of AVX2's shuffles cost more than the trip through memory.
+            small_row_times_matrix(joint, chain.into, small, following, LANES != 4 or small < 8)
         else:
             row_times_matrix(joint, chain.into, chain.height, following, t)
         rescale = rarely(any_state_below(&chain, following, padded, rescale_below))

@@ -50,7 +50,7 @@ typedef uint64_t vec_bits;
 typedef int32_t vec_ints;
 #define LANE(v, k) (v)
 #define convert_lanes(v, type) ((type)(v))
-#define lowest_bit(mask) 0
+static int lowest_bit(unsigned mask) { return mask & 1 || !mask ? 0 : 1 + lowest_bit(mask >> 1); }
 #define prefetch(address)
 #define rarely(condition) (condition)
 #endif

@@ -10,8 +10,9 @@ cdef inline vec tie() noexcept nogil:
     return splat(1e-12)
 
 
-cdef inline vec if_better(vec candidate, vec best, vec then, vec otherwise) noexcept nogil:
-    return if_below(best + tie(), candidate, then, otherwise)
+cdef inline void challenge(vec* best, vec* winner, vec candidate, vec source) noexcept nogil:
+    winner[0] = if_below(best[0] + tie(), candidate, source, winner[0])
+    best[0] = larger(candidate, best[0])
 
 
 cdef inline void best_from_panels(
@@ -38,14 +39,48 @@ cdef inline void best_from_panels(
             for v in range(across):
                 c = h * across + v
                 candidate = spread(paths, i, in_registers) + load(panels + (v * height + i) * LANES)
-                winner[c] = if_better(
-                    candidate, best[c], splat(i if in_registers else chain.ordinals[i]), winner[c]
+                challenge(
+                    best + c, winner + c, candidate, splat(i if in_registers else chain.ordinals[i])
                 )
-                best[c] = larger(candidate, best[c])
     for v in range(across):
         if halves == 2:
-            winner[v] = if_better(best[across + v], best[v], winner[across + v], winner[v])
-            best[v] = larger(best[across + v], best[v])
+            challenge(best + v, winner + v, best[across + v], winner[across + v])
+        store(out + j + v * LANES, best[v])
+        store_ints(pointers + j + v * LANES, winner[v])
+
+
+cdef inline void best_from_contenders(
+    const Chain* chain, const double* paths, Py_ssize_t j, double* out, int32_t* pointers
+) noexcept nogil:
+    """The strip from state j on. A source whose strongest arc into it is beaten by another
+    source's weakest cannot win, and is skipped.
+    """
+    cdef Py_ssize_t i, first, height = chain.height, padded = chain.padded
+    cdef const double* weakest = chain.log_extremes + j // STRIP * 2 * padded
+    cdef const double* panels = chain.log_into + j * height
+    cdef vec best[4]
+    cdef vec winner[4]
+    cdef vec candidate, assured = splat(-INFINITY)
+    cdef unsigned int contenders
+    cdef int v
+    for i from 0 <= i < padded by LANES:
+        assured = larger(assured, load(paths + i) + load(weakest + i))
+    # Lowered by more than rounding, or any run of ties, can make up.
+    assured = lane_max(assured) * (1.0 + tie()) - 1e6 * tie()
+    for v in range(4):
+        best[v], winner[v] = splat(-INFINITY), splat(0.0)
+    for first from 0 <= first < padded by 32:
+        contenders = 0
+        for i from first <= i < min(first + 32, padded) by LANES:
+            candidate = load(paths + i) + load(weakest + padded + i)
+            contenders |= <unsigned int>lanes_below(assured, candidate) << (i - first)
+        while contenders:
+            i = first + lowest_bit(contenders)
+            contenders &= contenders - 1
+            for v in range(4):
+                candidate = splat(paths[i]) + load(panels + (v * height + i) * LANES)
+                challenge(best + v, winner + v, candidate, splat(chain.ordinals[i]))
+    for v in range(4):
         store(out + j + v * LANES, best[v])
         store_ints(pointers + j + v * LANES, winner[v])
 
@@ -54,9 +89,12 @@ cdef void best_from_matrix(
     const Chain* chain, const double* paths, double* out, int32_t* pointers
 ) noexcept nogil:
     cdef Py_ssize_t j = 0
-    while j + 4 * LANES <= chain.padded:
-        best_from_panels(chain, paths, chain.height, j, out, pointers, 4, 1, False)
-        j += 4 * LANES
+    while j + STRIP <= chain.padded:
+        if chain.log_extremes != NULL:
+            best_from_contenders(chain, paths, j, out, pointers)
+        else:
+            best_from_panels(chain, paths, chain.height, j, out, pointers, 4, 1, False)
+        j += STRIP
     if j + 2 * LANES <= chain.padded:
         best_from_panels(chain, paths, chain.height, j, out, pointers, 2, 2, False)
         j += 2 * LANES
@@ -76,8 +114,7 @@ cdef void best_from_arcs(
         for slot in range(chain.first_slot[v], chain.first_slot[v + 1]):
             candidate = source_values(&chain, paths, slot, kind)
             candidate += load(chain.log_weights + slot * LANES)
-            winner = if_better(candidate, best, load_ints(chain.sources + slot * LANES), winner)
-            best = larger(candidate, best)
+            challenge(&best, &winner, candidate, load_ints(chain.sources + slot * LANES))
         store(out + v * LANES, best)
         store_ints(pointers + v * LANES, winner)
 

@@ -116,6 +116,29 @@ def test_a_comeback_is_exact_on_either_side_of_the_limits_of_scaling(n, behind, 
     np.testing.assert_allclose(model.smooth(x)[:, -1], share, rtol=1e-9, atol=1e-90)
 
 
+@pytest.mark.parametrize("n", [32, 47, 70])
+@pytest.mark.parametrize("spread", [0.01, 3, 300])
+@pytest.mark.parametrize(("zeros", "depth"), [(0, 1), (0, 600), (0.3, 1), (0.3, 600)])
+def test_skipping_hopeless_sources_of_a_dense_matrix_changes_no_answer(n, spread, zeros, depth):
+    rng = np.random.default_rng(n)
+    matrix = np.exp(-depth * rng.random((n, n))) * (rng.random((n, n)) >= zeros) + np.eye(n)
+    model = sh.HMM(np.full(n, 1 / n), matrix / matrix.sum(axis=1, keepdims=True), sh.Scores())
+    x = spread * rng.normal(size=(30, n))
+    twin = Twin(model, x)
+    path, log_probability = model.viterbi(x)
+    assert_close(log_probability, twin.best_log_probability)
+    assert_close(twin.joint(path), log_probability)
+    assert_close(model.forward(x), twin.forward)
+    assert_close(model.smooth(x), twin.smoothed)
+
+
+def test_the_only_source_is_kept_when_its_score_swamps_its_arcs():
+    matrix = np.kron(np.eye(2), np.full((32, 32), 1 / 32))
+    model, x = sh.HMM(np.full(64, 1 / 64), matrix, sh.Scores()), np.zeros((3, 64))
+    x[0, 32:], x[2, :32] = -1e30, -np.inf
+    assert model.viterbi(x)[0].tolist() == [32] * 3
+
+
 def test_end_can_pick_a_state_that_was_far_behind():
     emission = sh.Gaussian([[0.0], [60.0]], [[1.0], [1.0]])
     model = sh.HMM([0.5, 0.5], [[0.5, 0.5], [0.25, 0.25]], emission, end=[0, 0.5])
