@@ -26,28 +26,33 @@ cdef inline vec multiply_out(const double* joint, Py_ssize_t padded, double* out
     cdef Py_ssize_t j
     cdef vec value, total = splat(0.0)
     for j from 0 <= j < padded by LANES:
-        value = load(joint + padded + j) * vector_exp(load(joint + j))
+        # In a long chain, most states are so far behind that their exp is zero.
+        if padded > 32 and not lanes_below(splat(EXP_UNDERFLOW), load(joint + j)):
+            value = splat(0.0)
+        else:
+            value = load(joint + padded + j) * vector_exp(load(joint + j))
         store(out + j, value)
         total += value
     return lane_sum(total)
 
 
 cdef inline vec sum_arcs(
-    const Chain* chain, const double* joint, Py_ssize_t v, vec* shift, bint skip
+    const Chain* chain, const double* joint, Py_ssize_t v, vec* shift, int kind, Py_ssize_t slots,
+    bint skip,
 ) noexcept nogil:
     """The sum of the arcs into vector `v`, over exp(shift). The largest term needs no exp.
 
     To `skip` negligible terms pays only among many, since the branch is hard to predict.
     """
-    cdef Py_ssize_t slot, first = chain.first_slot[v]
-    cdef int kind = chain.kinds[v]
+    cdef Py_ssize_t k, slot
     cdef vec term, factor, ratio, top = splat(-DBL_MAX), total = splat(0.0)
-    for slot in range(first, chain.first_slot[v + 1]):
+    for k in range(slots):
+        slot = chain.first_slot[v] + k
         term = source_values(chain, joint, slot, kind) + load(chain.log_weights + slot * LANES)
-        if skip and slot > first and not lanes_below(top - LOG_NEGLIGIBLE, term):
+        if skip and k and not lanes_below(top - LOG_NEGLIGIBLE, term):
             continue
         factor = source_values(chain, joint + chain.padded, slot, kind)
-        if slot == first:
+        if k == 0:
             total = factor
         else:
             ratio = vector_exp(smaller(term, top) - larger(term, top))
@@ -62,11 +67,12 @@ cdef inline vec sum_arcs(
 cdef inline void predict_in_logs(
     const Chain* chain, const double* joint, double* work, double* belief, Py_ssize_t turn
 ) noexcept nogil:
-    cdef Py_ssize_t j, padded = chain.padded
+    cdef Py_ssize_t j, v, slots, padded = chain.padded
     cdef double* logs = belief + PREDICTED
     cdef double* factors = factors_of(chain, belief)
     cdef vec shift, total, one = splat(1.0)
     cdef bint folded
+    cdef int kind
     if chain.mostly_full:
         multiply_out(joint, padded, work)
         if chain.height > SMALL:
@@ -77,10 +83,15 @@ cdef inline void predict_in_logs(
         total, shift = load(factors + j), splat(0.0)
         folded = chain.mostly_full and not lanes_below(total, load(chain.has_arcs_in + j) * SAFE)
         if not folded:
-            if chain.most_slots > 8:
-                total = sum_arcs(chain, joint, j // LANES, &shift, True)
+            v = j // LANES
+            kind, slots = chain.kinds[v], chain.first_slot[v + 1] - chain.first_slot[v]
+            # Left-to-right models are bands of two or three arcs.
+            if kind == BAND and slots == 2:
+                total = sum_arcs(chain, joint, v, &shift, BAND, 2, False)
+            elif kind == BAND and slots == 3:
+                total = sum_arcs(chain, joint, v, &shift, BAND, 3, False)
             else:
-                total = sum_arcs(chain, joint, j // LANES, &shift, False)
+                total = sum_arcs(chain, joint, v, &shift, kind, slots, slots > 8)
         if folded or rarely(lanes_below(splat(LARGEST_FACTOR), total) != 0):
             shift, total = shift + vector_log(total), one
         store(logs + j, shift)

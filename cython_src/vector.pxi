@@ -30,6 +30,7 @@ cdef extern from "vector.h" nogil:
 cdef enum:
     ALL_LANES = (1 << LANES) - 1
     FLUSH_TO_ZERO = 0x8000
+    EXP_UNDERFLOW = -709
     # Models of up to this many states keep their recursions in registers.
     SMALL = 8 + LANES // 8 * 8
 
@@ -146,21 +147,29 @@ cdef inline vec vector_exp(vec x) noexcept nogil:
     """exp(x) for x < 709, within 2 ulp; zero below 2**-1022."""
     # Adding 1.5 * 2**52 rounds to an integer and leaves it, with the bias, in the low bits.
     cdef vec rounder = splat(6755399441055744.0 + 1023.0)
-    x = larger(x, splat(-709.0))
+    x = larger(x, splat(EXP_UNDERFLOW))
     cdef vec biased = multiply_add(x, splat(1.4426950408889634), rounder)
     cdef vec k = biased - rounder
     # ln 2 in two parts; the first has enough trailing zeros for an exact product.
     cdef vec r = multiply_add(k, splat(-0.6931471803691238), x)
     r = multiply_add(k, splat(-1.9082149292705877e-10), r)
-    # Taylor series, with even and odd powers as two chains that run side by side.
-    cdef vec square = r * r
-    cdef vec even = horner(square, splat(1.0 / 479001600), 1.0 / 3628800)
-    cdef vec odd = horner(square, splat(1.0 / 39916800), 1.0 / 362880)
-    even = horner(square, horner(square, even, 1.0 / 40320), 1.0 / 720)
-    odd = horner(square, horner(square, odd, 1.0 / 5040), 1.0 / 120)
-    even = horner(square, horner(square, even, 1.0 / 24), 0.5)
-    odd = horner(square, horner(square, odd, 1.0 / 6), 1.0)
-    return horner(r, multiply_add(r, even, odd), 1.0) * bits_to_exponent(biased)
+    # (exp(r) - 1 - r) / r**2, interpolated at ten Chebyshev points of |r| <= ln 2 / 2. Summing
+    # in a tree keeps the chain of dependent operations short.
+    cdef vec square = r * r, fourth = square * square
+    cdef vec low = multiply_add(
+        square,
+        horner(r, splat(0.008333333333330065), 0.041666666666624164),
+        horner(r, splat(0.16666666666666669), 0.5000000000000001),
+    )
+    cdef vec middle = multiply_add(
+        square,
+        horner(r, splat(2.7557268480310024e-06), 2.4801521322368692e-05),
+        horner(r, splat(0.00019841269863040545), 0.0013888888917196719),
+    )
+    cdef vec high = horner(r, splat(2.5100375832561234e-08), 2.7620075879983367e-07)
+    cdef vec series = multiply_add(fourth, multiply_add(fourth, high, middle), low)
+    cdef vec power = bits_to_exponent(biased)
+    return multiply_add(multiply_add(square, series, r), power, power)
 
 
 cdef inline vec vector_log(vec x) noexcept nogil:

@@ -139,6 +139,12 @@ def test_the_only_source_is_kept_when_its_score_swamps_its_arcs():
     assert model.viterbi(x)[0].tolist() == [32] * 3
 
 
+def test_the_kernels_exp_is_exact_to_rounding():
+    scores = np.c_[np.zeros(20_000), np.linspace(0, -500, 20_000)]
+    odds = sh.HMM([0.5, 0.5], np.full((2, 2), 0.5), sh.Scores()).filter(scores)
+    np.testing.assert_allclose(odds[:, 1] / odds[:, 0], np.exp(scores[:, 1]), rtol=1e-15)
+
+
 def test_end_can_pick_a_state_that_was_far_behind():
     emission = sh.Gaussian([[0.0], [60.0]], [[1.0], [1.0]])
     model = sh.HMM([0.5, 0.5], [[0.5, 0.5], [0.25, 0.25]], emission, end=[0, 0.5])
