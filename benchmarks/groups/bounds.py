@@ -9,14 +9,17 @@ from benchmarks import ours
 from benchmarks.groups.offline import TASKS
 from benchmarks.harness import Finding, Study, best_time, best_times, warm_up
 from benchmarks.workloads import COMPONENTS, SHAPES, workload
+from streamhmm.kernels import BUILD
 
 HEADING = (
     "The largest of three lower bounds in ns a frame, and the fraction of that speed reached.\n"
     "Arithmetic: the multiplications and maxima that the algorithm needs, at the rate of DGEMM.\n"
-    "Cache: the transition matrix, at the rate at which DDOT reads an array of its size.\n"
+    "Cache: the transition matrix, at the rate at which DDOT reads from L2.\n"
     "Latency: the recursion's dependent operations, each timed in a chain of its own.\n"
 )
-EXP, LOG = 17, 15  # multiplications in the vector exp and log
+EXP, LOG = 16, 15  # multiplications in the vector exp and log
+STRIP = 4 * {"avx512": 8, "avx2": 4}.get(BUILD, 2)
+IN_L2 = 1 << 14  # doubles: too many for L1, few enough for any L2
 
 
 @cache
@@ -55,10 +58,12 @@ def _operations(name: str, task: str) -> float:
         "mixture": (COMPONENTS * (2 * d + EXP) + LOG, COMPONENTS * 2 * d),
     }[family]
     if task == "viterbi":
-        return n * (score + (arcs or n))
+        # A large dense step tests each source twice for each strip, then tries at least one.
+        return n * (score + (arcs or (n if n < 32 else 2 * n / STRIP + 1)))
     if arcs:
-        # In logs: an exp for each arc and each state. The E-step skips states of no weight.
-        return n * (score + arcs * (EXP + 1) + EXP)
+        # In logs: an exp for each arc but the best, and one for the state. The E-step skips
+        # states of no weight.
+        return n * (score + arcs * (EXP + 1))
     return n * (score + n + EXP * (family != "categorical") + (task == "em") * (2 * n + statistics))
 
 
@@ -66,9 +71,10 @@ def _bound(name: str, task: str) -> tuple[float, str]:
     _, n, _, arcs, _ = SHAPES[name]
     passes = 2 if task == "em" else 1
     step = _dependent_ns(task != "viterbi") + np.ceil(np.log2(arcs or n)) * _dependent_ns(False)
+    reads_matrix = not arcs and n * n > IN_L2 and task != "viterbi"
     return max(
         (_operations(name, task) * _multiply_add_ns(), "arithmetic"),
-        (passes * _reading_ns(n * n) if not arcs and n > 64 else 0, "cache"),
+        (passes * reads_matrix * n * n / IN_L2 * _reading_ns(IN_L2), "cache"),
         (passes * step, "latency"),
     )
 
