@@ -44,6 +44,8 @@ cdef class Scorer(Parameters):
             return valid
         if padded == LANES:
             shift_scores(block[0], count, LANES, x + count * width, width)
+        elif padded == 2 * LANES:
+            shift_scores(block[0], count, 2 * LANES, x + count * width, width)
         else:
             shift_scores(block[0], count, padded, x + count * width, width)
         return count
@@ -65,14 +67,22 @@ cdef inline void shift_scores(
 
 
 cdef inline bint all_ordinary(const double* x, Py_ssize_t size) noexcept nogil:
-    """Whether no value is missing, infinite or too large."""
-    cdef int ordinary = ALL_LANES
-    cdef Py_ssize_t k
+    """True only if no value is missing, infinite or too large, which their squares' sum shows."""
+    cdef Py_ssize_t k, whole = size - size % (4 * LANES)
+    cdef vec sums[4]
     cdef vec value
-    for k from 0 <= k < size by LANES:
+    cdef int c
+    for c in range(4):
+        sums[c] = splat(0.0)
+    for k from 0 <= k < whole by 4 * LANES:
+        for c in range(4):
+            value = load(x + k + c * LANES)
+            sums[c] = multiply_add(value, value, sums[c])
+    for k from whole <= k < size by LANES:
         value = load_within(x + k, size - k)
-        ordinary &= lanes_below(larger(value, -value), splat(LARGEST))
-    return ordinary == ALL_LANES
+        sums[0] = multiply_add(value, value, sums[0])
+    value = (sums[0] + sums[1]) + (sums[2] + sums[3])
+    return lanes_below(value, splat(LARGEST * LARGEST)) == ALL_LANES
 
 
 cdef Py_ssize_t first_too_large(const double* x, Py_ssize_t count, Py_ssize_t width) noexcept nogil:
