@@ -123,11 +123,8 @@ class Loader:
                 table.cells, chosen, kinds, self.plan.lowest_means, self.plan.options.literal
             )
             for rows in (rows for _, parts in _sequences(table) for rows in parts):
-                table.cells.check_for_totals(rows)
                 found.frames += len(rows.lines)
-                read = [table.cells.read(rows, *pair) for pair in zip(chosen, kinds, strict=True)]
-                guard.check(rows, read)
-                for index, values in enumerate(read):
+                for index, values in enumerate(table.features(rows, chosen, kinds, guard)):
                     if values.dtype == object:
                         found.words[index] |= set(values) - {None}
                         values = np.array([0.0 if found.words[index] else np.nan])

@@ -75,6 +75,20 @@ class Table:
                 "symbol; give the line of names with --header-line N, or 0 if there is none"
             )
 
+    def features(
+        self,
+        rows: Rows,
+        chosen: Sequence[int],
+        kinds: Sequence[ColumnKind],
+        guard: SentinelGuard | None,
+    ) -> list[NDArray[Any]]:
+        """The checked values of each chosen column."""
+        self.cells.check_for_totals(rows)
+        read = [self.cells.read(rows, *pair) for pair in zip(chosen, kinds, strict=True)]
+        if guard:
+            guard.check(rows, read)
+        return read
+
     def observations(
         self,
         rows: Rows,
@@ -82,10 +96,7 @@ class Table:
         kinds: Sequence[ColumnKind],
         guard: SentinelGuard | None = None,
     ) -> NDArray[Any]:
-        self.cells.check_for_totals(rows)
-        read = [self.cells.read(rows, *pair) for pair in zip(chosen, kinds, strict=True)]
-        if guard:
-            guard.check(rows, read)
+        read = self.features(rows, chosen, kinds, guard)
         return read[0] if len(read) == 1 and is_symbolic(kinds[0]) else np.column_stack(read)
 
     def sequences(self) -> Iterator[tuple[str | None, Iterator[Rows]]]:
