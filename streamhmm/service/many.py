@@ -108,15 +108,19 @@ def _batches(producers: Sequence[Producer], chunks: Any) -> Iterator[Batch]:
             limits.MANY_LOAD * most,
             limits.MAX_MESSAGE_BYTES // 2 // max(8 * width, limits.update_bytes(states, smooth)),
         )
-        for arrays in [{}] if stacked else _numeric_frames(producers, chunks, members):
-            alike = members if stacked else list(arrays)
-            counts = (
-                [chunks[0].size // width] * len(alike) if stacked else [*map(len, arrays.values())]
-            )
+        if stacked:
+            counts = [chunks[0].size // width] * len(members)
+            for start, stop in _runs(counts, most, room):
+                chosen = members[start:stop]
+                frames = chunks[chosen].reshape(-1, width)
+                yield [producers[k] for k in chosen], counts[start:stop], frames
+            continue
+        for arrays in _numeric_frames(producers, chunks, members):
+            alike, counts = list(arrays), list(map(len, arrays.values()))
             for start, stop in _runs(counts, most, room):
                 chosen = alike[start:stop]
-                frames = chunks[chosen] if stacked else np.concatenate([arrays[k] for k in chosen])
-                yield [producers[k] for k in chosen], counts[start:stop], frames.reshape(-1, width)
+                frames = np.concatenate([arrays[k] for k in chosen]).reshape(-1, width)
+                yield [producers[k] for k in chosen], counts[start:stop], frames
 
 
 def _numeric_frames(
