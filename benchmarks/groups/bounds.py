@@ -29,10 +29,12 @@ def _multiply_add_ns() -> float:
 
 
 @cache
-def _reading_ns(values: int) -> float:
-    array = np.ones(values + 8)
-    array = array[-array.ctypes.data % 64 // 8 :][:values]  # from the start of a cache line
-    return best_time(lambda: array.dot(array), 1) - best_time(partial(array[:1].dot, array[:1]), 1)
+def _reading_ns() -> float:
+    """For one value in L2."""
+    array = np.ones(IN_L2 + 8)
+    array = array[-array.ctypes.data % 64 // 8 :][:IN_L2]  # from the start of a cache line
+    call = best_time(partial(array[:1].dot, array[:1]), IN_L2)
+    return best_time(lambda: array.dot(array), IN_L2) - call
 
 
 @cache
@@ -74,7 +76,7 @@ def _bound(name: str, task: str) -> tuple[float, str]:
     reads_matrix = not arcs and n * n > IN_L2 and task != "viterbi"
     return max(
         (_operations(name, task) * _multiply_add_ns(), "arithmetic"),
-        (passes * reads_matrix * n * n / IN_L2 * _reading_ns(IN_L2), "cache"),
+        (passes * reads_matrix * n * n * _reading_ns(), "cache"),
         (passes * step, "latency"),
     )
 
