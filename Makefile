@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCES := setup.py pyproject.toml $(wildcard cython_src/*.* cython_src/*/*.* streamhmm/*/*.pxd)
+DECLARATIONS := $(wildcard streamhmm/*/*.pxd)
+SOURCES := setup.py pyproject.toml $(DECLARATIONS) \
+	$(wildcard cython_src/*.* cython_src/*/*.* $(DECLARATIONS:.pxd=.py))
 KERNEL_TESTS := tests/inference
 NODE_MODULES := examples/node/node_modules
 
@@ -35,7 +37,7 @@ bench: $(VENV)/.extra-bench
 	$(BIN)/python -m benchmarks
 
 clean:
-	rm -rf build dist *.egg-info streamhmm/kernels/*.so $(NODE_MODULES) $(VENV)
+	rm -rf build dist *.egg-info streamhmm/*/*.so $(NODE_MODULES) $(VENV)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

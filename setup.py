@@ -1,4 +1,4 @@
-"""Builds the one kernel source once for each instruction set.
+"""Builds the one kernel source once for each instruction set, and the service's busy modules.
 
 STREAMHMM_CHECKED=1 turns on Cython's bounds checks and, for raw pointers, AddressSanitizer.
 """
@@ -29,7 +29,7 @@ if not MSVC and all(target.endswith("x86_64") for target in TARGETS):
     builds["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma", "-DLANES=8"]
     builds["processor"] = []
 
-extensions = [
+kernels = [
     Extension(
         f"streamhmm.kernels.{name}",
         [f"cython_src/{name}.pyx"],
@@ -42,18 +42,31 @@ extensions = [
     for name, instructions in builds.items()
 ]
 
+# A service module is compiled if a .pxd file beside it gives C types for what every push touches.
+service = [
+    Extension(
+        f"streamhmm.service.{path.stem}",
+        [path.with_suffix(".py").as_posix()],
+        extra_compile_args=[] if MSVC else ["-O2", "-g0"],
+    )
+    for path in sorted(Path("streamhmm/service").glob("*.pxd"))
+]
+
+
+def translated(extensions: list[Extension], **directives: bool) -> list[Extension]:
+    folder = "build/checked" if CHECKED else "build/cython"
+    return cythonize(
+        extensions, build_dir=folder, include_path=["."], compiler_directives=directives
+    )
+
+
 setup(
-    ext_modules=cythonize(
-        extensions,
-        build_dir="build/checked" if CHECKED else "build/cython",
-        include_path=["."],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": CHECKED,
-            "initializedcheck": CHECKED,
-            "wraparound": False,
-            "cdivision": True,
-        },
-    ),
+    ext_modules=[
+        *translated(
+            kernels, boundscheck=CHECKED, initializedcheck=CHECKED, wraparound=False, cdivision=True
+        ),
+        # These read what peers send, so they keep every check that Python makes.
+        *translated(service, annotation_typing=False, nonecheck=True),
+    ],
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

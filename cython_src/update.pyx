@@ -37,7 +37,7 @@ cdef class Update:
             f"path={self.path})"
         )
 
-    def changes_state(self, int64_t previous):
+    cpdef bint changes_state(self, int64_t previous) except -1:
         """Whether any released state differs from `previous`."""
         cdef cnp.ndarray path = contiguous(self.path, cnp.NPY_INT64)
         cdef const int64_t* states = <const int64_t*>cnp.PyArray_DATA(path)
@@ -47,7 +47,7 @@ cdef class Update:
                 return True
         return False
 
-    def packed(self):
+    cpdef bytes packed(self):
         """The log-likelihood and the arrays as raw bytes, in the order of fields."""
         cdef double likelihood = self.log_likelihood
         cdef list arrays = [
@@ -71,10 +71,10 @@ cdef class Update:
             out += cnp.PyArray_NBYTES(array)
         return result
 
-    def unpack(
-        self, bytes data not None, Py_ssize_t at, int states, int frames, int released,
-        int smoothed, bint certain,
-    ):
+    cpdef Py_ssize_t unpack(
+        self, bytes data, Py_ssize_t at, int states, int frames, int released, int smoothed,
+        bint certain,
+    ) except -1:
         """Read what `packed` wrote, from `at` on; returns where it ends. `smoothed` may be -1."""
         cdef double size = (
             8.0 * (1.0 + frames * (states + 1.0) + released + <double>max(smoothed, 0) * states)

@@ -19,7 +19,6 @@ _ARRAYS = ("filtered", "surprise", "path", "smoothed", "certain")
 _FLOAT = np.dtype("<f8")
 _INTEGER = np.dtype("<i8")
 _ROWS = msgspec.json.Decoder(list[list[str | int | float | None]])
-blank_update = StreamUpdate.__new__
 
 
 def pack_frames(frames: NDArray[Any]) -> tuple[Encoding, bytes]:
@@ -53,7 +52,7 @@ def unpack_frames(encoding: Encoding, body: bytes, frames: int, n_features: int)
 
 
 def unpack_update(header: Decoded, body: bytes) -> StreamUpdate:
-    update = blank_update(StreamUpdate)
+    update = StreamUpdate.__new__(StreamUpdate)
     rows = -1 if header.smoothed_offset is None else header.smoothed_frames
     try:
         end = update.unpack(

@@ -41,14 +41,15 @@ def push(streams: Streams, request: Push, body: bytes) -> bytes:
     stream = streams.latest.get(request.stream)
     if stream is None or stream.lease != request.lease:
         stream = streams.leased(request.stream, request.lease)
-    was_charged = stream.kept_bytes > limits.SMALL_REPLY_BYTES
+    small = limits.SMALL_REPLY_BYTES
+    was_charged = stream.kept_bytes > small
     try:
         entry = _push(streams, stream, request, body)
     except BaseException:
         stream.roll_back()
         raise
     finally:
-        if was_charged or stream.kept_bytes > limits.SMALL_REPLY_BYTES:
+        if was_charged or stream.kept_bytes > small:
             streams.account(stream)
     return stream.message(entry, request.id)
 
@@ -57,8 +58,7 @@ def _push(streams: Streams, stream: ServedStream, request: Push, body: bytes) ->
     offset, count, checksum = request.offset, request.frames, digest(body)
     if not request.continues and stream.uncommitted:
         stream.roll_back()
-    decoder = stream.decoder
-    if decoder is None or offset != decoder.offset:
+    if stream.decoder is None or offset != stream.next_offset:
         if entry := stream.repeat(offset, count, checksum):
             return entry
         stream.require_next(offset)
@@ -70,7 +70,7 @@ def _push(streams: Streams, stream: ServedStream, request: Push, body: bytes) ->
         streams.follow(stream)
     if request.more:
         stream.begin_parts()
-    entry = stream.decode(frames, checksum)
+    entry = stream.decode(frames, count, checksum)
     stream.keep(entry, offset if request.awaited is None else request.awaited)
     if not request.more:
         if stream.uncommitted:
@@ -82,11 +82,15 @@ def _push(streams: Streams, stream: ServedStream, request: Push, body: bytes) ->
 
 def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
     """Streams must be alike in shape. Whatever is amiss with one, a `push` of its own will say."""
-    names, counts = request.streams, request.frames
-    if not len(names) == len(request.leases) == len(request.offsets) == len(counts):
+    names, leases, offsets, counts = (
+        request.streams,
+        request.leases,
+        request.offsets,
+        request.frames,
+    )
+    if not len(names) == len(leases) == len(offsets) == len(counts):
         raise ServiceError("the lists of a push_many differ in length", "malformed")
-    latest, commit = streams.latest, streams.commit
-    shape = next((s.shape for s in map(latest.get, names) if s and s.decoder), None)
+    shape = _first_shape(streams, names)
     if shape is None:
         return _decoded_many(request.id, list(range(len(names))), [], [])
     if sum(counts) * limits.update_bytes(*shape[1:3]) > limits.MAX_MESSAGE_BYTES:
@@ -94,38 +98,48 @@ def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
     frames = unpack_frames(request.encoding, body, sum(counts), shape[0])
     refused, served, entries = [], [], []
     stop, load, row = 0, 0.0, 8 * shape[0]
-    requests = zip(map(latest.get, names), request.leases, request.offsets, counts, strict=True)
-    for index, (stream, lease, offset, count) in enumerate(requests):
-        stop += count
+    most_load, small = limits.MANY_LOAD, limits.SMALL_REPLY_BYTES
+    for index in range(len(names)):
+        stream, count = streams.latest.get(names[index]), counts[index]
+        start, stop = stop, stop + count
         # As in a push of its own, which is how a producer may repeat it.
-        entry, checksum = None, digest(body[row * (stop - count) : row * stop])
-        if stream is None or stream.lease != lease or not stream.decoder or stream.shape != shape:
+        entry, checksum = None, digest(body[row * start : row * stop])
+        if (
+            stream is None
+            or stream.decoder is None
+            or stream.lease != leases[index]
+            or stream.shape != shape
+        ):
             pass
-        elif offset != stream.offset:
-            entry = stream.repeat(offset, count, checksum)
+        elif offsets[index] != stream.offset:
+            entry = stream.repeat(offsets[index], count, checksum)
         elif (
-            (load := load + count / stream.message_frames) <= limits.MANY_LOAD
+            (load := load + count / stream.message_frames) <= most_load
             and count <= stream.message_frames
             and not stream.uncommitted
         ):
             try:
                 if stream.follow and count:
                     streams.follow(stream)
-                entry = stream.decode(frames[stop - count : stop], checksum)
+                entry = stream.decode(frames[start:stop], count, checksum)
             except Error:
                 pass
             else:
                 held = stream.kept_bytes
-                stream.replies, stream.kept_bytes = [entry], entry.size
-                commit(stream, entry)
-                if held > limits.SMALL_REPLY_BYTES or entry.size > limits.SMALL_REPLY_BYTES:
+                stream.keep(entry, entry.stop + 1)
+                streams.commit(stream, entry)
+                if held > small or entry.size > small:
                     streams.account(stream)
-        if stream and entry:
+        if stream is None or entry is None:
+            refused.append(index)
+        else:
             served.append(stream)
             entries.append(entry)
-        else:
-            refused.append(index)
     return _decoded_many(request.id, refused, served, entries)
+
+
+def _first_shape(streams: Streams, names: list[str]) -> tuple[int, int, bool, bool] | None:
+    return next((s.shape for s in map(streams.latest.get, names) if s and s.decoder), None)
 
 
 def _decoded_many(

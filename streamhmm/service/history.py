@@ -1,32 +1,35 @@
 """Updates that the server holds on to: for subscribers that fall behind, and for repeats."""
 
 from collections import OrderedDict, deque
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-import msgspec
+import cython
 
 from streamhmm.service.messages import ModelInfo
 
 
-class Entry(msgspec.Struct, gc=False):
+@cython.no_gc
+@cython.cclass
+class Entry:
     """An update as its message needs it. Packed, it is one object to keep and free, not eight."""
 
-    body: bytes
-    offset: int
-    stop: int
-    path_offset: int
-    path_frames: int
-    smoothed_offset: int | None
-    smoothed_frames: int
-    certain: bool
-    checksum: int  # of the frames that it answers
-    size: int
-    info: ModelInfo
-    previous_state: int
-    quiet_from: int  # no update from this frame up to this one changed the state
-    changed: bool
-    final: bool = False
-    expired: bool = False
+    if TYPE_CHECKING:
+        body: bytes
+        offset: int
+        stop: int
+        path_offset: int
+        path_frames: int
+        smoothed_offset: int | None
+        smoothed_frames: int
+        certain: bool
+        checksum: int  # of the frames that it answers
+        size: int
+        info: ModelInfo
+        previous_state: int
+        quiet_from: int  # no update from this frame up to this one changed the state
+        changed: bool
+        final: bool
+        expired: bool
 
 
 class History:
@@ -34,16 +37,16 @@ class History:
 
     def __init__(self, capacity: int) -> None:
         self.room = capacity
-        self._owners: deque[deque[Entry]] = deque()
+        owners: deque[deque[Entry]] = deque()
+        self._add_owner, self._oldest_owner = owners.append, owners.popleft
 
     def add(self, own: deque[Entry], entry: Entry) -> None:
-        owners = self._owners
         own.append(entry)
-        owners.append(own)
-        room = self.room - entry.size
-        while room < 0:
-            room += owners.popleft().popleft().size
-        self.room = room
+        self._add_owner(own)
+        self.room -= entry.size
+        while self.room < 0:
+            oldest = self._oldest_owner().popleft()
+            self.room += oldest.size
 
 
 class Forgetful(Protocol):

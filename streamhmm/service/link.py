@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from hashlib import blake2b
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import zmq
 
@@ -46,6 +46,7 @@ class Link:
         self._context, self._keys = context, keys
         self._first_wait = min(FIRST_RETRY_SECONDS, timeout)
         self.unsaved: dict[Producer, None] = {}  # streams with frames that the server could lose
+        self.shapes: dict[Any, Any] = {}
         self._unanswered: deque[tuple[int, bytes]] = deque()
         self.sockets = (self.connect(zmq.DEALER, address),)
 

@@ -1,7 +1,7 @@
 """`push_many`: a chunk for each of many streams, hundreds of streams to a message."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamhmm.errors import Error
 from streamhmm.service import limits, messages
-from streamhmm.service.arrays import blank_update, pack_frames
+from streamhmm.service.arrays import pack_frames
 from streamhmm.service.errors import PartlyRefused, ServerTimeout
 from streamhmm.service.link import Exchange, Link, next_id
 from streamhmm.service.producer import Part, Producer
@@ -23,7 +23,7 @@ MESSAGES_IN_FLIGHT = 16
 Batch = tuple[list[Producer], list[int], NDArray[Any]]  # with each one's frame count; all frames
 
 
-def push_many(producers: Sequence[Producer], chunks: Any) -> Exchange[dict[str, StreamUpdate]]:
+def push_many(producers: list[Producer], chunks: Any) -> Exchange[dict[str, StreamUpdate]]:
     if len({producer.name for producer in producers}) < len(producers):
         raise Error("a stream is listed more than once")
     offsets = [producer.offset for producer in producers]
@@ -36,7 +36,7 @@ def push_many(producers: Sequence[Producer], chunks: Any) -> Exchange[dict[str, 
         raise
 
 
-def _push_each(producers: Sequence[Producer], chunks: Any) -> Exchange[dict[str, StreamUpdate]]:
+def _push_each(producers: list[Producer], chunks: Any) -> Exchange[dict[str, StreamUpdate]]:
     updates: dict[str, StreamUpdate] = {}
     errors: dict[str, Error] = {}
     silent: dict[object, Error] = {}
@@ -89,12 +89,20 @@ def _pipeline(
             silent[link] = error
 
 
-def _batches(producers: Sequence[Producer], chunks: Any) -> Iterator[Batch]:
+def _by_shape(producers: list[Producer]) -> dict[Any, list[int]]:
     groups: dict[Any, list[int]] = {}
+    shape = None
     for index, producer in enumerate(producers):
         if not (producer.finished or producer.is_full):
-            groups.setdefault(producer.shape, []).append(index)
-    for (_, width, states, smooth, _), members in groups.items():
+            if producer.shape is not shape:
+                shape = producer.shape
+                members = groups.setdefault(shape, [])
+            members.append(index)
+    return groups
+
+
+def _batches(producers: list[Producer], chunks: Any) -> Iterator[Batch]:
+    for (_, width, states, smooth, _, most), members in _by_shape(producers).items():
         # One array for all the streams needs no work stream by stream.
         stacked = (
             type(chunks) is np.ndarray
@@ -103,7 +111,6 @@ def _batches(producers: Sequence[Producer], chunks: Any) -> Iterator[Batch]:
                 chunks.shape[2:] == (width,) or (chunks.ndim == 2 and width in (1, chunks.shape[1]))
             )
         )
-        most = min(producers[k].opened.message_frames for k in members)
         room = min(
             limits.MANY_LOAD * most,
             limits.MAX_MESSAGE_BYTES // 2 // max(8 * width, limits.update_bytes(states, smooth)),
@@ -124,7 +131,7 @@ def _batches(producers: Sequence[Producer], chunks: Any) -> Iterator[Batch]:
 
 
 def _numeric_frames(
-    producers: Sequence[Producer], chunks: Any, members: list[int]
+    producers: list[Producer], chunks: Any, members: list[int]
 ) -> list[dict[int, NDArray[Any]]]:
     """Floats apart from integers: a repeat is known by its bytes, whatever it travels with."""
     by_kind: dict[str, dict[int, NDArray[Any]]] = {"f": {}, "i": {}}
@@ -178,7 +185,7 @@ def _unpack(
     updates: dict[str, StreamUpdate],
 ) -> None:
     producers, counts, _ = batch
-    _, width, states, smooth, eager = producers[0].shape
+    _, width, states, smooth, eager, _ = producers[0].shape
     starts = [0, *accumulate(counts)]
     if answer.refused:
         served = sorted(set(range(len(producers))).difference(answer.refused))
@@ -187,12 +194,11 @@ def _unpack(
     at = 0
     for k, producer in enumerate(producers):
         count, rows = counts[k], answer.smoothed_frames[k] if smooth else -1
-        update = updates[producer.name] = blank_update(StreamUpdate)
+        update = updates[producer.name] = StreamUpdate.__new__(StreamUpdate)
         at = update.unpack(arrays, at, states, count, answer.path_frames[k], rows, eager)
         update.offset, update.path_offset = producer.offset, answer.path_offsets[k]
         update.stream, update.model = producer.name, producer.model_name
         update.version, update.previous_state = answer.versions[k], answer.previous_states[k]
-        update.final = update.expired = False
         if smooth:
             update.smoothed_offset = answer.smoothed_offsets[k]
         if producer.durable is None:

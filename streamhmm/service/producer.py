@@ -49,7 +49,10 @@ class Producer:
         self.is_full = False  # the log has reached its bound
         model = opened.model
         self.model_name = model.name
-        self.shape = (link, model.n_features, len(model.states), opened.smooth, opened.eager)
+        sizes = (model.n_features, len(model.states))
+        shape = (link, *sizes, opened.smooth, opened.eager, opened.message_frames)
+        # Streams of one shape can share a message, and one tuple for them all is quick to compare.
+        self.shape = link.shapes.setdefault(shape, shape)
         # What the server has decoded but could still lose.
         self._log: deque[Part] = deque()
         self._log_bytes = 0

@@ -30,6 +30,7 @@ SCHEMA = f"""
     );
     PRAGMA user_version = {VERSION};
 """
+_IN_HEADER = [name for name in Decoded.__struct_fields__ if hasattr(Entry, name)]
 
 
 class _SavedEntry(msgspec.Struct, array_like=True):
@@ -196,24 +197,11 @@ def _stream(epoch: int, record: _Record) -> ServedStream:
         header, info = protocol.expect(Decoded, message), record.info
         if header.version != info.version:
             info = msgspec.structs.replace(info, version=header.version)
-        entry = Entry(
-            body,
-            header.offset,
-            header.offset + header.frames,
-            header.path_offset,
-            header.path_frames,
-            header.smoothed_offset,
-            header.smoothed_frames,
-            header.certain,
-            saved.checksum,
-            saved.size,
-            info,
-            header.previous_state,
-            header.quiet_from,
-            saved.changed,
-            header.final,
-            header.expired,
-        )
+        entry = Entry()
+        entry.body, entry.info, entry.stop = body, info, header.offset + header.frames
+        entry.checksum, entry.size, entry.changed = saved.checksum, saved.size, saved.changed
+        for name in _IN_HEADER:
+            setattr(entry, name, getattr(header, name))
         if header.frames or header.final:
             stream.history.append(entry)
         if saved.is_reply:

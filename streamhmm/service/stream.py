@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhmm import Decoder, Error, Update
+from streamhmm import Decoder, Error
 from streamhmm.checks import Floats
+from streamhmm.kernels.update import Update
 from streamhmm.service import limits
 from streamhmm.service.catalog import Offer
 from streamhmm.service.errors import ServiceError
@@ -33,6 +34,7 @@ class ServedStream:
         self.lease = ""
         self.durable: int | None = None
         self.decoder: Decoder | None = None
+        self._push: Any = None
         self.expired = False
         self.last_state, self.released = -1, 0
         self.last_row = b""  # the filtered posterior of the last committed frame, packed
@@ -50,7 +52,9 @@ class ServedStream:
         return np.frombuffer(self.last_row, "<f8")
 
     def attach(self, decoder: Decoder) -> None:
-        self.decoder = decoder
+        # The kernel's own method, which saves each push a Python call.
+        self.decoder, self._push = decoder, decoder._streams.push
+        self.next_offset = decoder.offset  # past any uncommitted parts
         model, options = decoder.model, (decoder.lag, decoder.smooth, decoder.legal)
         message_frames, self.push_frames = limits.frame_limits(model, *options)
         # A new version of the model must not lower what the producer was told.
@@ -59,6 +63,7 @@ class ServedStream:
             self.released = decoder.push([]).path_offset
         self.memory = limits.stream_bytes(model.n_states, *options)
         self.shape = (model.n_features, model.n_states, decoder.smooth, decoder.eager)
+        self.row_bytes = 8 * model.n_states
 
     def open_decoder(self) -> Decoder:
         if self.decoder is None:
@@ -67,32 +72,25 @@ class ServedStream:
             raise ServiceError(f"stream {self.name!r} {ended}", code)
         return self.decoder
 
-    def decode(self, frames: NDArray[Any], checksum: int) -> Entry:
+    def decode(self, frames: NDArray[Any], count: int, checksum: int) -> Entry:
         """Decode frames that are known to come next."""
-        assert self.decoder is not None
-        return self._entry(self.decoder.push(frames), len(frames), checksum)
+        return self._entry(self._push(frames), count, checksum)
 
     def _entry(self, update: Update, count: int, checksum: int) -> Entry:
-        previous, quiet_from, offset = self.last_state, self.quiet_from, update.offset
-        if changed := update.changes_state(previous):
-            self.last_state, self.quiet_from = update.path.item(-1), offset + count
-        smoothed, body = update.smoothed, update.packed()
-        return Entry(
-            body,
-            offset,
-            offset + count,
-            update.path_offset,
-            len(update.path),
-            update.smoothed_offset,
-            0 if smoothed is None else len(smoothed),
-            update.certain is not None,
-            checksum,
-            limits.UPDATE_OVERHEAD_BYTES + len(body),
-            self.info,
-            previous,
-            quiet_from,
-            changed,
-        )
+        entry = Entry.__new__(Entry)
+        entry.body, entry.checksum, entry.info = update.packed(), checksum, self.info
+        entry.size = limits.UPDATE_OVERHEAD_BYTES + len(entry.body)
+        entry.offset, entry.stop = update.offset, update.offset + count
+        self.next_offset = entry.stop
+        entry.path_offset, entry.path_frames = update.path_offset, len(update.path)
+        entry.smoothed_offset = update.smoothed_offset
+        entry.smoothed_frames = 0 if update.smoothed is None else len(update.smoothed)
+        entry.previous_state, entry.quiet_from = self.last_state, self.quiet_from
+        entry.certain = update.certain is not None
+        entry.changed = update.changes_state(self.last_state)
+        if entry.changed:
+            self.last_state, self.quiet_from = update.path.item(-1), entry.stop
+        return entry
 
     def repeat(self, offset: int, count: int, checksum: int) -> Entry | None:
         """The reply already given to this very request."""
@@ -130,16 +128,18 @@ class ServedStream:
 
     def keep(self, entry: Entry, awaited: int) -> None:
         """Keep the reply, and drop those before `awaited`, which the producer has."""
-        replies = self.replies
         if self._undo is not None:
             awaited = min(awaited, self.offset)
-        while replies and (
-            replies[0].offset < awaited
-            or (len(replies) > 4 * limits.PIPELINE_MESSAGES and replies[0].stop <= self.offset)
-        ):
-            self.kept_bytes -= replies.pop(0).size
-        replies.append(entry)
+        self.replies.append(entry)
         self.kept_bytes += entry.size
+        while len(self.replies) > 1:
+            oldest = self.replies[0]
+            if oldest.offset >= awaited and (
+                oldest.stop > self.offset or len(self.replies) - 1 <= 4 * limits.PIPELINE_MESSAGES
+            ):
+                break
+            self.kept_bytes -= oldest.size
+            del self.replies[0]
 
     def begin_parts(self) -> None:
         if self._undo is None:
@@ -155,7 +155,7 @@ class ServedStream:
         """Undo the parts of a push whose last part has not come."""
         if self._undo is not None:
             snapshot, self.last_state, self.quiet_from = self._undo
-            self.decoder = Decoder.restore(self.open_decoder().model, snapshot)
+            self.attach(Decoder.restore(self.open_decoder().model, snapshot))
             self._undo, self.uncommitted = None, False
             self.replies = [entry for entry in self.replies if entry.stop <= self.offset]
             self.kept_bytes = sum(entry.size for entry in self.replies)
@@ -173,7 +173,7 @@ class ServedStream:
             if not expired:
                 raise
             update = decoder.push([])  # no legal tail exists
-        self.decoder, self.expired = None, expired
+        self.decoder, self._push, self.expired = None, None, expired
         entry = self._entry(update, 0, FINISH_CHECKSUM)
         entry.changed, entry.final, entry.expired = True, True, expired
         self.quiet_from = entry.quiet_from  # subscribers are told of the end as such

@@ -150,9 +150,8 @@ class Streams:
     def commit(self, stream: ServedStream, entry: Entry) -> None:
         """Count an update, and queue it for subscribers."""
         if count := entry.stop - entry.offset:
-            row = 8 * len(entry.info.states)
-            stream.offset = entry.stop
-            stream.last_row = entry.body[8 + row * (count - 1) : 8 + row * count]
+            end = 8 + stream.row_bytes * count
+            stream.offset, stream.last_row = entry.stop, entry.body[end - stream.row_bytes : end]
             self.frames += count
         stream.released = entry.path_offset + entry.path_frames
         stream.tick = self.tick = self.tick + 1

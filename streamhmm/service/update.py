@@ -1,20 +1,25 @@
 """The update that clients and subscribers get."""
 
+from typing import TYPE_CHECKING
+
+import cython
 import numpy as np
 
-from streamhmm import Update
+from streamhmm.kernels.update import Update
 
 
+@cython.no_gc
+@cython.cclass
 class StreamUpdate(Update):
     """An `Update` that names its stream, and the model and version that decoded it."""
 
-    __slots__ = ("expired", "final", "model", "previous_state", "stream", "version")
-    stream: str
-    model: str
-    version: str
-    previous_state: int  # the one released before `path`, or -1
-    final: bool  # the stream has ended
-    expired: bool  # because it was idle, and not by `finish`
+    if TYPE_CHECKING:
+        stream: str
+        model: str
+        version: str
+        previous_state: int  # the one released before `path`, or -1
+        final: bool  # the stream has ended
+        expired: bool  # because it was idle, and not by `finish`
 
     @property
     def changes(self) -> list[tuple[int, int]]:

@@ -1,0 +1,19 @@
+cimport cython
+
+
+@cython.final
+cdef class Entry:
+    cdef public bytes body
+    cdef public Py_ssize_t offset, stop, path_offset, path_frames, smoothed_frames, size
+    cdef public Py_ssize_t previous_state, quiet_from
+    cdef public object smoothed_offset, checksum, info
+    cdef public bint certain, changed, final, expired
+
+
+@cython.final
+cdef class History:
+    cdef readonly Py_ssize_t room
+    cdef object _add_owner, _oldest_owner
+
+    @cython.locals(oldest=Entry)
+    cpdef add(self, own, Entry entry)
