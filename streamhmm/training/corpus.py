@@ -125,10 +125,7 @@ def _cores() -> int:
 
 def _grouped(recordings: list[Recording]) -> list[list[Recording]]:
     """Runs of recordings of about equal size. One that is not yet loaded counts as a full shard."""
-    sizes = [
-        SHARD_FRAMES if is_lazy(item.observations) else _length(item.observations)
-        for item in recordings
-    ]
+    sizes = [_size(item.observations) for item in recordings]
     total = sum(sizes)
     # Shards grow in both size and number. A power of two divides evenly among threads.
     wanted = max(min(total // SHARD_FRAMES, isqrt(2 * total // SHARD_FRAMES), MAX_SHARDS), 1)
@@ -143,8 +140,8 @@ def _grouped(recordings: list[Recording]) -> list[list[Recording]]:
     return list(groups.values())
 
 
-def _length(observations: Any) -> int:
+def _size(observations: Any) -> int:
     try:
-        return len(observations)
+        return SHARD_FRAMES if is_lazy(observations) else len(observations)
     except TypeError:
         return 1

@@ -15,7 +15,13 @@ from streamhmm.model import HMM
 from streamhmm.training.corpus import Corpus
 from streamhmm.training.em import Run, Stepper
 from streamhmm.training.maximisation import maximise
-from streamhmm.training.preparation import FLOOR_SHARE, measure, one_state, read_as
+from streamhmm.training.preparation import (
+    FLOOR_SHARE,
+    one_state,
+    read_as,
+    sketch_data,
+    variance_floors,
+)
 from streamhmm.training.search import DEFAULT_RESTARTS, MAX_REGROUPED_STATES, Search, fewest_frames
 from streamhmm.training.settings import Settings
 from streamhmm.training.shard import Shard
@@ -36,16 +42,16 @@ class Starter:
     ) -> None:
         self._corpus, self._settings, self._outline = corpus, settings, outline
         self._families, symbols = read_as(corpus, settings, outline)
-        scales = measure(corpus, most_states)
-        self._sketch = scales.sketch
-        self.rules = Rules(scales.floors, settings.pseudocount, settings.covariance, settings.fixed)
-        means, variances = scales.sketch.moments()
-        for column in np.flatnonzero(np.isnan(scales.sketch.centres).all(axis=0)):
+        self._sketch = sketch_data(corpus, most_states)
+        lowest = variance_floors(corpus, most_states)
+        self.rules = Rules(lowest, settings.pseudocount, settings.covariance, settings.fixed)
+        means, variances = self._sketch.moments()
+        for column in np.flatnonzero(np.isnan(self._sketch.centres).all(axis=0)):
             variances[column] = 1.0
         # While searching, a state gains nothing by fitting one repeated value more tightly than
         # the data's resolution, and no count is zero for good.
-        resolution = scales.floors / FLOOR_SHARE**2 / 12
-        floors = np.maximum(scales.floors, np.minimum(resolution, 1e-3 * variances))
+        resolution = lowest / FLOOR_SHARE**2 / 12
+        floors = np.maximum(lowest, np.minimum(resolution, 1e-3 * variances))
         self._loose = Rules(floors, max(settings.pseudocount, 1e-3), settings.covariance)
         flat = flat_emission(
             self._families, symbols, means, np.maximum(variances, floors), settings.covariance

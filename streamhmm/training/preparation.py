@@ -1,10 +1,11 @@
 """A first look at the data: its shape, how to read it, and its scales."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from itertools import accumulate, repeat
 from operator import add
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,7 +17,9 @@ from streamhmm.training.corpus import Corpus
 from streamhmm.training.settings import Settings
 from streamhmm.training.shard import Reading, Shard
 from streamhmm.training.starts import connected, flat_emission
-from streamhmm.training.survey import Outline, Sketch
+from streamhmm.training.survey import Outline, Sketch, sketch, small_steps
+
+T = TypeVar("T")
 
 # Variances stop at the square of this share of a column's small steps.
 FLOOR_SHARE = 0.01
@@ -35,17 +38,26 @@ def outline_data(corpus: Corpus, width: int | None, features: tuple[str, ...] | 
     return outline
 
 
-@dataclass(frozen=True)
-class Scales:
-    sketch: Sketch
-    floors: Floats
-
-
-def measure(corpus: Corpus, most_states: int) -> Scales:
+def _sampled(corpus: Corpus, summarise: Callable[[Any], T], most_states: int) -> list[T]:
     length = min(max(corpus.reading.whole.frames // 64, 8), 32)
-    each = corpus.each(Shard.sketch, length * max(SKETCH_WINDOWS, min(most_states, 1024)), length)
-    sketch = reduce(add, (part for parts in each for part in parts))
-    return Scales(sketch, (FLOOR_SHARE * sketch.small_steps()) ** 2)
+    frames = length * max(SKETCH_WINDOWS, min(most_states, 1024))
+    each = corpus.each(Shard.sampled, summarise, frames, length)
+    return [part for parts in each for part in parts]
+
+
+def sketch_data(corpus: Corpus, most_states: int) -> Sketch:
+    return reduce(add, _sampled(corpus, sketch, most_states))
+
+
+def variance_floors(corpus: Corpus, most_states: int) -> Floats:
+    """From each column's scale of noise or resolution, which outliers and offsets do not move."""
+    steps = np.concatenate(_sampled(corpus, small_steps, most_states))
+    known = np.count_nonzero(~np.isnan(steps), axis=0)
+    typical = np.sort(steps, axis=0)[(known - 1) // 2, np.arange(steps.shape[1])]  # a median
+    if not known.all():
+        typical = np.where(known, typical, np.sqrt(sketch_data(corpus, most_states).moments()[1]))
+    floors: Floats = (FLOOR_SHARE * np.where(typical > 0, typical, 1.0).clip(1e-140)) ** 2
+    return floors
 
 
 def read_as(

@@ -98,7 +98,7 @@ def loaded(recording: Recording) -> list[Recording]:
     ]
 
 
-def named(error: Error, recording: Recording) -> Error:
-    """`error`, with the recording's name in front."""
-    error.args = (f"{recording.name}: {error}", *error.args[1:])
+def named(error: Error, name: str | None) -> Error:
+    """`error`, with a recording's name in front."""
+    error.args = (f"{name}: {error}", *error.args[1:])
     return error

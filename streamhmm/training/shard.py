@@ -1,11 +1,11 @@
 """A group of sequences, held where they are used. Only summaries leave it."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +18,12 @@ from streamhmm.training.recordings import Recording, loaded, named
 from streamhmm.training.statistics import Job, Path, SequenceError, Statistics, expect
 from streamhmm.training.survey import (
     Outline,
-    Sketch,
     distinct_frames,
-    sketch,
     spread_windows,
     symbols_in,
 )
+
+T = TypeVar("T")
 
 WINDOW_FRAMES = 2048
 
@@ -42,7 +42,8 @@ class Reading:
 
 @dataclass(eq=False, slots=True)
 class _Sequence:
-    recording: Recording  # without its observations
+    name: str | None
+    features: Sequence[str] | None
     frames: NDArray[Any]
     labels: Labels | None
 
@@ -67,6 +68,9 @@ class Shard:
         with ExitStack() as cleanup:
             file = None
             for source in self._sources:
+                if type(source.observations) is np.ndarray:  # there may be millions
+                    sequences.append(_prepared(source))
+                    continue
                 for recording in loaded(source):
                     sequences.append(sequence := _prepared(recording))
                     x = sequence.frames
@@ -87,12 +91,13 @@ class Shard:
         return sequences
 
     def _columns(self, sequence: _Sequence, reading: Reading) -> NDArray[Any]:
-        x, own = sequence.frames, sequence.recording.features
+        x, own = sequence.frames, sequence.features
         if own and reading.features and tuple(own) != reading.features:
             matched = match_columns(list(own), reading.features)
             x = x.reshape(len(x), len(own))[:, [list(own).index(name) for name in matched]]
-        width = reading.width or (x.shape[1] if x.ndim == 2 else 1)
-        return as_frames(x, width, reading.features)
+        if x.ndim == 2 and reading.width in (None, x.shape[1]):
+            return x
+        return as_frames(x, reading.width or 1, reading.features)
 
     def outline(self, reading: Reading, symbol_columns: list[int]) -> Outline:
         frames, width, features = 0, reading.width or 0, reading.features
@@ -105,9 +110,9 @@ class Shard:
                     found = symbols_in(x[:, column])
                     symbols[column] = symbols.get(column, found) | found
             except Error as error:
-                raise named(error, sequence.recording) from None
+                raise named(error, sequence.name) from None
             if not width:
-                width, own = x.shape[1], sequence.recording.features
+                width, own = x.shape[1], sequence.features
                 features = features or (tuple(own) if own else None)
             frames += len(x)
             labels.update([None] if sequence.labels is None else sequence.labels.values)
@@ -116,14 +121,16 @@ class Shard:
     def _encode(self, reading: Reading) -> list[NDArray[Any]]:
         if self._encoded is None:
             assert reading.model is not None
-            encoded, paths = [], []
+            encoded, paths, takes_numbers = [], [], reading.model.emission.takes_numbers
             for sequence in self._sequences:
                 try:
-                    encoded.append(reading.model.encode(self._columns(sequence, reading)))
+                    x = self._columns(sequence, reading)
+                    is_ready = takes_numbers and x.dtype.kind == "f"
+                    encoded.append(x if is_ready else reading.model.encode(x))
                     labels = sequence.labels
                     paths.append(labels.states(reading.state_numbers or {}) if labels else None)
                 except Error as error:
-                    raise named(error, sequence.recording) from None
+                    raise named(error, sequence.name) from None
             self._encoded, self._paths = encoded, paths
         return self._encoded
 
@@ -131,9 +138,11 @@ class Shard:
         first = reading.firsts[self._index]
         return spread_windows(self._encode(reading), first, reading.whole, frames, length)
 
-    def sketch(self, reading: Reading, frames: int, length: int) -> list[Sketch]:
+    def sampled(
+        self, reading: Reading, summarise: Callable[[Any], T], frames: int, length: int
+    ) -> list[T]:
         windows = self._windows(reading, frames, length)
-        return [sketch(windows)] if windows else []
+        return [summarise(windows)] if windows else []
 
     def distinct(self, reading: Reading, enough: int) -> frozenset[int]:
         return distinct_frames(self._encode(reading), enough)
@@ -166,7 +175,7 @@ class Shard:
         try:
             return expect(job, sequences, paths)
         except SequenceError as failure:
-            raise named(failure.error, self._sequences[failure.index].recording) from None
+            raise named(failure.error, self._sequences[failure.index].name) from None
 
 
 def _shares(total: int, parts: int) -> NDArray[np.int64]:
@@ -187,5 +196,5 @@ def _prepared(recording: Recording) -> _Sequence:
             raise Error(f"there are {x.shape[1]} columns, but {len(features)} feature names")
         labels = None if recording.labels is None else read_labels(recording.labels, len(x))
     except Error as error:
-        raise named(error, recording) from None
-    return _Sequence(Recording(None, None, recording.name, features), x, labels)
+        raise named(error, recording.name) from None
+    return _Sequence(recording.name, features, x, labels)

@@ -68,9 +68,8 @@ def distinct_frames(sequences: Sequence[NDArray[Any]], enough: int) -> frozenset
 
 @dataclass(frozen=True)
 class Sketch:
-    """Statistics of a sample of the encoded frames, by window or by cluster."""
+    """Statistics of a sample of the encoded frames, by cluster."""
 
-    steps: Floats  # (windows, D): a small step between successive values; NaN if none differ
     sizes: Floats  # (clusters,) the sampled frames in each
     centres: Floats  # (clusters, D); NaN where a column is missing throughout
     variances: Floats  # (clusters, D), within each
@@ -89,27 +88,32 @@ class Sketch:
         shift = (weights * offsets).sum(axis=0)
         return origin + shift, (weights * (self.variances + (offsets - shift) ** 2)).sum(axis=0)
 
-    def small_steps(self) -> Floats:
-        """Each column's scale of noise or resolution, which outliers and offsets do not move."""
-        spread = np.sqrt(self.moments()[1])
-        steps = np.where(np.isnan(self.steps).all(axis=0), spread, self.steps)
-        known = np.count_nonzero(~np.isnan(steps), axis=0)
-        typical = np.sort(steps, axis=0)[(known - 1) // 2, np.arange(steps.shape[1])]  # a median
-        return np.where(typical > 0, typical, 1.0).clip(1e-140)
+
+def _stacked(windows: Sequence[NDArray[Any]]) -> tuple[Floats, NDArray[np.bool_]]:
+    """(windows, frames, D) with NaN after the short ones, and which frames exist."""
+    lengths = np.array([len(window) for window in windows])
+    exists = np.arange(lengths.max()) < lengths[:, None]
+    sample = np.full((*exists.shape, windows[0].shape[1]), np.nan)
+    sample[exists] = np.concatenate(windows)
+    sample[np.abs(sample) >= LARGEST_VALUE] = np.nan  # the first E-step names such a value
+    return sample, exists
+
+
+def small_steps(windows: Sequence[NDArray[Any]]) -> Floats:
+    """(windows, D): a small step between successive values; NaN if none differ."""
+    sample = _stacked(windows)[0].swapaxes(1, 2)
+    steps = np.full(sample.shape, np.nan)
+    np.abs(sample[..., 1:] - sample[..., :-1], out=steps[..., 1:])
+    steps[steps == 0] = np.nan
+    steps.sort()  # NaN sorts last
+    places = (steps > 0).sum(axis=2, keepdims=True) // 10
+    return np.take_along_axis(steps, places, axis=2)[..., 0]
 
 
 def sketch(windows: Sequence[NDArray[Any]]) -> Sketch:
-    """Each window is summarised alone, so it does not matter which shard holds it."""
-    lengths = np.array([len(window) for window in windows])
-    exists = np.arange(lengths.max()) < lengths[:, None]
-    sample = np.full((*exists.shape, windows[0].shape[1]), np.nan)  # (windows, frames, D)
-    sample[exists] = np.concatenate(windows)
-    sample[np.abs(sample) >= LARGEST_VALUE] = np.nan  # the first E-step names such a value
-    steps = np.sort(np.abs(np.diff(sample, axis=1, append=np.nan)), axis=1)  # NaN sorts last
-    zeros, known = (steps == 0).sum(axis=1), (steps >= 0).sum(axis=1)
-    small = np.take_along_axis(steps, (zeros + (known - zeros) // 10)[:, None], axis=1)[:, 0]
-
-    # One round of k-means in each window, from evenly spaced frames.
+    """One round of k-means in each window alone, so it does not matter which shard holds it."""
+    sample, exists = _stacked(windows)
+    lengths = exists.sum(axis=1)
     present = ~np.isnan(sample)
     origins = np.nan_to_num(np.take_along_axis(sample, present.argmax(axis=1)[:, None], axis=1))
     offsets = np.where(present, sample - origins, 0.0)
@@ -127,7 +131,7 @@ def sketch(windows: Sequence[NDArray[Any]]) -> Sketch:
     sizes = members.sum(axis=2)
     used = sizes > 0
     centres = np.where(counts > 0, origins + centres, np.nan)
-    return Sketch(small, sizes[used], centres[used], variances[used])
+    return Sketch(sizes[used], centres[used], variances[used])
 
 
 def spread_windows(

@@ -15,7 +15,7 @@ from streamhmm.training.em import Run, Stepper
 from streamhmm.training.fresh import Starter, in_canonical_order
 from streamhmm.training.labels import UNKNOWN, name_states, state_numbers, without_placeholder
 from streamhmm.training.maximisation import free_parameters
-from streamhmm.training.preparation import measure, outline_data
+from streamhmm.training.preparation import outline_data, variance_floors
 from streamhmm.training.result import FitResult, Progress
 from streamhmm.training.search import MOST_STEPS
 from streamhmm.training.settings import GROUPS, Settings, one_of
@@ -41,7 +41,7 @@ class Trainer:
         numbers = state_numbers(labels - {None}, init.state_names)
         corpus.reading = replace(corpus.reading, model=init, state_numbers=numbers)
         rules = Rules(
-            measure(corpus, 1).floors, settings.pseudocount, settings.covariance, settings.fixed
+            variance_floors(corpus, 1), settings.pseudocount, settings.covariance, settings.fixed
         )
         if settings.covariance and not {"emission", "covariances"} & settings.fixed:
             change = partial(with_covariance, covariance=settings.covariance)
