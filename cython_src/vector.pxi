@@ -172,18 +172,29 @@ cdef inline vec vector_exp(vec x) noexcept nogil:
     return multiply_add(multiply_add(square, series, r), power, power)
 
 
+cdef inline vec nearest_exponent(vec x) noexcept nogil:
+    """The k for which x / 2**k lies between sqrt(1/2) and sqrt(2), plus `exponent_bias`."""
+    return exponent_to_bits(x * 1.4142135623730951)
+
+
+cdef inline vec exponent_bias() noexcept nogil:
+    return splat(4503599627370496.0 + 1023.0)
+
+
+cdef inline vec log_from_parts(vec s, vec k) noexcept nogil:
+    """log(m 2**k), given s = (m - 1) / (m + 1) for an m between sqrt(1/2) and sqrt(2)."""
+    # log m = 2 atanh(s). (2 atanh(s) / s - 2) / s**2 is interpolated at seven Chebyshev points.
+    cdef vec square = s * s, fourth = square * square
+    cdef vec even = horner(fourth, splat(0.15331721600446224), 0.22222211134795034)
+    cdef vec odd = horner(fourth, splat(0.14616449686400795), 0.18182889125265025)
+    even = horner(fourth, horner(fourth, even, 0.39999999999899505), 2.0)
+    odd = horner(fourth, horner(fourth, odd, 0.28571428625975487), 0.666666666666667)
+    return multiply_add(s, multiply_add(square, odd, even), k * 0.6931471805599453)
+
+
 cdef inline vec vector_log(vec x) noexcept nogil:
     """log(x) for 0 <= x < 2**1022; -inf below 2**-1022."""
-    cdef double bias = 4503599627370496.0 + 1023.0
-    cdef vec k = exponent_to_bits(x * 1.4142135623730951) - bias
-    cdef vec mantissa = x * bits_to_exponent(splat(bias) - k)
-    # log m = 2 atanh(s), whose series is short for m between sqrt(1/2) and sqrt(2).
-    cdef vec s = (mantissa - 1.0) / (mantissa + 1.0)
-    cdef vec square = s * s
-    cdef vec fourth = square * square
-    cdef vec even = horner(fourth, splat(2.0 / 17), 2.0 / 13)
-    cdef vec odd = horner(fourth, splat(2.0 / 19), 2.0 / 15)
-    even = horner(fourth, horner(fourth, horner(fourth, even, 2.0 / 9), 2.0 / 5), 2.0)
-    odd = horner(fourth, horner(fourth, horner(fourth, odd, 2.0 / 11), 2.0 / 7), 2.0 / 3)
-    cdef vec result = multiply_add(s, multiply_add(square, odd, even), k * 0.6931471805599453)
+    cdef vec k = nearest_exponent(x) - exponent_bias()
+    cdef vec mantissa = x * bits_to_exponent(exponent_bias() - k)
+    cdef vec result = log_from_parts((mantissa - 1.0) / (mantissa + 1.0), k)
     return if_below(x, splat(DBL_MIN), splat(-INFINITY), result)

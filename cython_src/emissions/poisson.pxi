@@ -20,48 +20,83 @@ cdef inline bint all_tabulated(const double* x, Py_ssize_t size) noexcept nogil:
     return within == ALL_LANES and not wrong
 
 
+cdef inline Py_ssize_t sum_log_factorials(
+    const double* x, Py_ssize_t count, Py_ssize_t width, bint tabulated, double* sums
+) noexcept nogil:
+    """One sum for each frame. Returns `count`, or the first frame that is not of counts."""
+    cdef Py_ssize_t t, d
+    cdef double value
+    fill(sums, count, 0.0)
+    for d in range(width):
+        for t in range(count):
+            value = x[t * width + d]
+            if tabulated or (0 <= value < TABULATED_COUNTS and value == <int>value):
+                sums[t] += log_factorials[<int>value]
+            elif 0 <= value < LARGEST and value == floor(value):
+                sums[t] += lgamma(value + 1.0)
+            elif value == value:
+                count = t
+                break
+    return count
+
+
 @cython.final
 cdef class PoissonScorer(Scorer):
     """Statistics: how often each feature was present, then its sum."""
 
-    cdef const double* rates
+    cdef const double* minus_rates
     cdef const double* log_rates
     cdef const double* blank
 
     def __init__(self, rates):
         self.set_shape(len(rates), rates.shape[1])
         self.statistics_rows = 2 * self.width
-        self.rates = self.panels(rates, self.padded)
-        self.log_rates = self.panels(safe_log(rates), self.padded)
+        self.minus_rates = self.panels(-rates, self.padded)
+        # Finite, since a count of zero is certain at a rate of zero, and 0 * -inf is NaN.
+        self.log_rates = self.panels(np.maximum(safe_log(rates), -DBL_MAX), self.padded)
         self.blank = self.rows(np.zeros(self.n), self.padded, -INFINITY)
+
+    cdef Py_ssize_t scratch_size(self, Py_ssize_t count) noexcept nogil:
+        return count
+
+    cdef inline Py_ssize_t score_tiles(
+        self, const double* x, Py_ssize_t t, Py_ssize_t count, Py_ssize_t j,
+        const double* orderings, double* out, int frames, bint gaps,
+    ) noexcept nogil:
+        cdef Py_ssize_t d, place, width = self.width, padded = self.padded
+        cdef vec sums[4]
+        cdef vec value, term
+        cdef int r
+        while t + frames <= count:
+            for r in range(frames):
+                sums[r] = load(self.blank + j) - orderings[t + r]
+            for d in range(width):
+                place = j * width + d * LANES
+                for r in range(frames):
+                    value = splat(x[(t + r) * width + d])
+                    term = multiply_add(
+                        value, load(self.log_rates + place), load(self.minus_rates + place)
+                    )
+                    sums[r] += if_present(value, term, splat(0.0)) if gaps else term
+            for r in range(frames):
+                # Any count at a rate of zero has taken the sum to the end of the range.
+                value = if_below(sums[r], splat(-DBL_MAX / 2), splat(-INFINITY), sums[r])
+                store(out + (t + r) * padded + j, value)
+            t += frames
+        return t
 
     cdef Py_ssize_t score(
         self, const double* x, Py_ssize_t count, double* out, double* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t t, j, d, width = self.width
-        cdef double value, orderings
-        cdef vec total, term, zero = splat(0.0)
-        cdef bint tabulated = all_tabulated(x, count * width)
-        for t in range(count):
-            orderings = 0.0
-            for d in range(width):
-                value = x[t * width + d]
-                if tabulated or (0 <= value < TABULATED_COUNTS and value == <int>value):
-                    orderings += log_factorials[<int>value]
-                elif 0 <= value < LARGEST and value == floor(value):
-                    orderings += lgamma(value + 1.0)
-                elif value == value:
-                    return t
-            for j from 0 <= j < self.padded by LANES:
-                total = load(self.blank + j) - orderings
-                for d in range(width):
-                    value = x[t * width + d]
-                    # A count of zero is certain at a rate of zero, where the product is NaN.
-                    term = value * load(self.log_rates + j * width + d * LANES)
-                    term = if_below(zero, splat(value), term, zero)
-                    term -= load(self.rates + j * width + d * LANES)
-                    total += term if tabulated else if_present(splat(value), term, zero)
-                store(out + t * self.padded + j, total)
+        cdef Py_ssize_t t, j
+        cdef bint tabulated = all_tabulated(x, count * self.width)
+        count = sum_log_factorials(x, count, self.width, tabulated, scratch)
+        for j from 0 <= j < self.padded by LANES:
+            if tabulated:
+                t = self.score_tiles(x, 0, count, j, scratch, out, 4, False)
+            else:
+                t = self.score_tiles(x, 0, count, j, scratch, out, 4, True)
+            self.score_tiles(x, t, count, j, scratch, out, 1, True)
         return count
 
     cdef void accumulate(

@@ -86,8 +86,14 @@ cdef inline bint all_ordinary(const double* x, Py_ssize_t size) noexcept nogil:
 
 
 cdef Py_ssize_t first_too_large(const double* x, Py_ssize_t count, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(count * width):
+    cdef Py_ssize_t k, size = count * width
+    cdef vec value, top = splat(0.0)
+    for k from 0 <= k < size by LANES:
+        value = load_within(x + k, size - k)
+        top = larger(value * value, top)
+    if lanes_below(top, splat(LARGEST * LARGEST / 2)) == ALL_LANES:
+        return count
+    for k in range(size):
         if fabs(x[k]) >= LARGEST:
             return k // width
     return count

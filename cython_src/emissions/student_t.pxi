@@ -1,10 +1,9 @@
 # Student-t emissions with independent features. With u = (x - mean)^2 / (degrees scale^2), a
 # feature scores normaliser - (degrees + 1) / 2 log(1 + u).
 
-cdef inline vec log_one_plus(vec u) noexcept nogil:
-    cdef vec total = 1.0 + u
-    # What the sum rounded away matters when many degrees of freedom multiply a small u.
-    return vector_log(total) + if_below(u, splat(0.5), u - (total - 1.0), splat(0.0))
+cdef enum:
+    # A log is a long chain of operations. Cut into short loops over this many frames, they overlap.
+    STAGED_FRAMES = 32
 
 
 @cython.final
@@ -29,52 +28,92 @@ cdef class StudentTScorer(Scorer):
         self.normalisers = self.panels(normalisers, self.padded)
         self.blank = self.rows(np.zeros(self.n), self.padded, -INFINITY)
 
-    cdef inline vec distance(self, double value, Py_ssize_t place) noexcept nogil:
-        cdef vec z = (value - load(self.means + place)) * load(self.stretches + place)
-        return smaller(z * z, splat(1e305))
+    cdef inline void split_logs(
+        self, const double* column, Py_ssize_t count, Py_ssize_t place, vec* ratios,
+        vec* exponents, vec* totals,
+    ) noexcept nogil:
+        """One feature's 1 + u, and its parts for `log_from_parts`. A gap has a large u."""
+        cdef vec mean = load(self.means + place), stretch = load(self.stretches + place)
+        cdef Py_ssize_t t, width = self.width
+        cdef vec u, biased, power
+        for t in range(count):
+            u = (column[t * width] - mean) * stretch
+            u = smaller(u * u, splat(1e305))
+            totals[t] = u + 1.0
+            biased = nearest_exponent(totals[t])
+            power = bits_to_exponent(biased)
+            # From u itself: what the sum rounds away matters when many degrees multiply a small u.
+            ratios[t] = (u - (power - 1.0)) / (totals[t] + power)
+            exponents[t] = biased - exponent_bias()
 
     cdef Py_ssize_t score(
         self, const double* x, Py_ssize_t count, double* out, double* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t t, j, d, place, width = self.width, valid = first_too_large(x, count, width)
-        cdef vec total
-        for j from 0 <= j < self.padded by LANES:
-            for t in range(valid):
-                total = load(self.blank + j)
+        cdef Py_ssize_t t, j, d, start, frames, place, width = self.width, padded = self.padded
+        cdef bint gaps = not all_ordinary(x, count * width)
+        cdef Py_ssize_t valid = first_too_large(x, count, width) if gaps else count
+        cdef vec ratios[STAGED_FRAMES]
+        cdef vec exponents[STAGED_FRAMES]
+        cdef vec totals[STAGED_FRAMES]
+        cdef vec sums[STAGED_FRAMES]
+        cdef vec term, power, normaliser
+        cdef const double* column
+        for j from 0 <= j < padded by LANES:
+            for start from 0 <= start < valid by STAGED_FRAMES:
+                frames = min(<Py_ssize_t>STAGED_FRAMES, valid - start)
+                for t in range(frames):
+                    sums[t] = load(self.blank + j)
                 for d in range(width):
-                    if x[t * width + d] == x[t * width + d]:
-                        place = j * width + d * LANES
-                        total += multiply_add(
-                            log_one_plus(self.distance(x[t * width + d], place)),
-                            load(self.powers + place),
-                            load(self.normalisers + place),
+                    column, place = x + start * width + d, j * width + d * LANES
+                    power, normaliser = load(self.powers + place), load(self.normalisers + place)
+                    self.split_logs(column, frames, place, ratios, exponents, totals)
+                    for t in range(frames):
+                        term = multiply_add(
+                            log_from_parts(ratios[t], exponents[t]), power, normaliser
                         )
-                store(out + t * self.padded + j, total)
+                        if gaps:
+                            term = if_present(splat(column[t * width]), term, splat(0.0))
+                        sums[t] += term
+                for t in range(frames):
+                    store(out + (start + t) * padded + j, sums[t])
         return valid
 
     cdef void accumulate(
         self, const double* x, Py_ssize_t count, const double* weights, double* statistics,
         double* scratch,
     ) noexcept nogil:
-        cdef Py_ssize_t t, j, d, place, width = self.width, padded = self.padded
+        cdef Py_ssize_t t, j, d, start, frames, place, width = self.width, padded = self.padded
+        cdef bint gaps = not all_ordinary(x, count * width)
+        cdef vec ratios[STAGED_FRAMES]
+        cdef vec exponents[STAGED_FRAMES]
+        cdef vec totals[STAGED_FRAMES]
         cdef vec sums[5]
-        cdef vec weight, u, share, offset
+        cdef vec weight, share, offset, zero = splat(0.0)
+        cdef const double* column
         cdef int k
         for j from 0 <= j < padded by LANES:
             for d in range(width):
                 place = j * width + d * LANES
                 for k in range(5):
-                    sums[k] = splat(0.0)
-                for t in range(count):
-                    if x[t * width + d] == x[t * width + d]:
-                        weight = load(weights + t * padded + j)
-                        u = self.distance(x[t * width + d], place)
-                        share = weight / (1.0 + u)
-                        offset = x[t * width + d] - load(self.centres + place)
+                    sums[k] = zero
+                for start from 0 <= start < count by STAGED_FRAMES:
+                    frames = min(<Py_ssize_t>STAGED_FRAMES, count - start)
+                    column = x + start * width + d
+                    self.split_logs(column, frames, place, ratios, exponents, totals)
+                    for t in range(frames):
+                        weight = load(weights + (start + t) * padded + j)
+                        offset = column[t * width] - load(self.centres + place)
+                        if gaps:
+                            weight = if_present(offset, weight, zero)
+                            offset = if_present(offset, offset, zero)
+                        share = weight / totals[t]
                         sums[0] += weight
                         sums[1] += share
-                        sums[2] += share * offset
-                        sums[3] += share * offset * offset
-                        sums[4] += weight * log_one_plus(u)
+                        share *= offset
+                        sums[2] += share
+                        sums[3] = multiply_add(share, offset, sums[3])
+                        sums[4] = multiply_add(
+                            weight, log_from_parts(ratios[t], exponents[t]), sums[4]
+                        )
                 for k in range(5):
                     add_to(statistics + (k * width + d) * padded + j, sums[k])
