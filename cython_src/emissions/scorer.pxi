@@ -58,12 +58,13 @@ cdef inline void shift_scores(
     cdef vec top
     for t in range(count):
         # The next block's frames arrive from memory while this one is worked on.
-        for j in range(0, width, 8):
+        prefetch(coming + t * width)
+        for j in range(8, width, 8):
             prefetch(coming + t * width + j)
         top = finite_or_lowest(row_max(block.logs + t * padded, padded))
         block.shifts[t] = lane(top, 0)
-        for j from t * padded <= j < (t + 1) * padded by LANES:
-            store(block.logs + j, load(block.logs + j) - top)
+        for j in range(padded // LANES):
+            add_to(block.logs + t * padded + j * LANES, -top)
 
 
 cdef inline bint all_ordinary(const double* x, Py_ssize_t size) noexcept nogil:
