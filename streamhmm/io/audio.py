@@ -1,6 +1,7 @@
 """Audio files and raw PCM, read as blocks of feature frames in bounded memory."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +27,13 @@ AUDIO_SUFFIXES = frozenset(
 PCM_FORMATS = {"s16le": "<i2", "s16be": ">i2", "s32le": "<i4", "f32le": "<f4", "u8": "u1"}
 BLOCK_SAMPLES = 1 << 16
 LIVE_BLOCKS_A_SECOND = 50
+# Recorders that cannot seek back to the header leave a size this large, or larger, in it.
+OPEN_ENDED_BYTES = 0x7F00_0000
+SLOPPY_BYTES = 128  # some count the header in with the samples
+# libsndfile reads what there is of a file, and tells of a wrong size only in its log.
+_SIZES = re.compile(
+    r"^ *(?:data|SSND|Data Size|Riff size|riff) *: (\d+)(?: \(should be (\d+))?", re.M
+)
 
 
 @dataclass(frozen=True)
@@ -96,8 +104,26 @@ def _decoded(sound: Any) -> Iterator[NDArray[Any]]:
     size = BLOCK_SAMPLES // sound.channels
     if not sound.seekable():  # a read waits until its block is full
         size = sound.samplerate // LIVE_BLOCKS_A_SECOND
+    if "pipe seek" in sound.extra_info:
+        raise Error(f"{sound.format} cannot be read from a pipe; name the file, or send WAV")
+    count = 0
     while len(samples := sound.read(size, always_2d=True)):
+        count += len(samples)
         yield samples
+    _require_whole(sound, count)
+
+
+def _require_whole(sound: Any, count: int) -> None:
+    if not count:  # a recorder that crashes leaves such a header above its samples
+        raise Error("it holds no samples, or its header was never completed")
+    stops = f"after {count / sound.samplerate:,.2f} s"
+    for text, present in _SIZES.findall(sound.extra_info):
+        stated = int(text)
+        if stated >= OPEN_ENDED_BYTES:
+            if not sound.seekable() and count == sound.frames:
+                raise Error(f"the header allows no more, {stops}; send endless audio as raw PCM")
+        elif stated - int(present or stated * count // max(sound.frames, 1)) > SLOPPY_BYTES:
+            raise Error(f"it is cut short: the audio stops {stops}, before its header says it ends")
 
 
 def _raw(file: BufferedIOBase, pcm: Pcm) -> Iterator[NDArray[Any]]:

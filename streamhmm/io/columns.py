@@ -103,30 +103,30 @@ class Columns:
     def has_all(self, names: Sequence[str]) -> bool:
         return all(name_key(name) in self._by_key for name in names)
 
-    def find(self, name: str) -> int:
+    def find(self, name: str, option: str = "--columns") -> int:
         alike = self._by_key.get(name_key(name), [])
         matches = [index for index in alike if self.names[index] == name.strip()] or alike
         if not matches:
             raise Error(
                 f"{self._source} has no column {quoted(name)}, only {listed(self.names)}; choose "
-                "with --columns, or with --header-line if those are not its column names"
+                f"with {option}, or with --header-line if those are not its column names"
             )
         if len(matches) > 1:
             raise Error(
                 f"{self._source}: columns {matches[0] + 1} and {matches[1] + 1} are both called "
-                f"{quoted(name)}; choose by position with --columns"
+                f"{quoted(name)}; choose by position with {option}"
             )
         return matches[0]
 
     def find_all(self, names: Sequence[str]) -> list[int]:
         return self._distinct([self.find(name) for name in names])
 
-    def pick(self, choice: str) -> int:
+    def pick(self, choice: str, option: str = "--columns") -> int:
         """A column by name or, failing that, by position from 1."""
         by_position = name_key(choice) not in self._by_key and choice.strip().isdecimal()
         if by_position and 1 <= int(choice) <= len(self.names):
             return int(choice) - 1
-        return self.find(choice)
+        return self.find(choice, option)
 
     def pick_all(self, choices: str) -> list[int]:
         """Columns from a list with commas between them, though names may hold commas too."""

@@ -143,7 +143,7 @@ class Loader:
         symbolic = [is_symbolic(kind) for kind in plan.kinds]
         with open_bytes(self.source.name, self.source.content) as stream:
             table = open_table(stream, self.source.name, plan.options, all(symbolic), notify)
-            label = None if plan.labels is None else table.columns.pick(plan.labels)
+            label = None if plan.labels is None else table.columns.pick(plan.labels, "--labels")
             if plan.width:
                 chosen = table.columns.for_model(
                     plan.width, plan.features, any(symbolic), plan.columns, label

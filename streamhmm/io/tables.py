@@ -46,7 +46,7 @@ class Table:
         )
         self.cells = CellReader(source, layout, self.columns, options)
         splitter = None if layout.key else options.sequence
-        self._key = None if splitter is None else self.columns.pick(splitter)
+        self._key = None if splitter is None else self.columns.pick(splitter, "--sequence")
         self.key_name = None if self._key is None else self.columns.names[self._key]
         self.letters = layout.letters
         if layout.key:

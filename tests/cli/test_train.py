@@ -146,3 +146,9 @@ def test_office_occupancy(run, data_folder, tmp_path):
     right = sum(row["state"] == true[-1] for row, true in zip(rows, truth, strict=True))
     assert right >= 0.975 * len(truth)
     assert "Converged" in run("train", training, "--states", 4, "-o", path).stderr
+
+
+@pytest.mark.parametrize("option", ["--labels", "--sequence"])
+def test_an_unknown_column_names_the_option_that_chose_it(run, log, tmp_path, option):
+    done = run("train", log, "--states", 2, option, "none", "-o", tmp_path / "m.json", status=1)
+    assert f"choose with {option}," in done.stderr

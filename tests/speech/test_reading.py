@@ -71,6 +71,63 @@ def test_a_pipe_is_answered_before_it_closes(data, pcm):
         assert np.array_equal(np.concatenate([first, *rest.result(timeout=20)]), expected(8000))
 
 
+def from_a_pipe(data):
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb") as source, ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: (os.write(writing, data), os.close(writing)))
+        return sh.read_audio(source, AUDIO)
+
+
+def from_a_file(data):
+    return sh.read_audio(io.BytesIO(data), AUDIO)
+
+
+def stating(size):
+    data = wav()
+    return data[:40] + size.to_bytes(4, "little") + data[44:]
+
+
+@pytest.mark.parametrize("container", ["WAV", "WAVEX", "RF64", "W64", "AIFF", "AU"])
+def test_a_file_that_is_cut_short_is_refused_after_its_frames(container):
+    file, blocks = io.BytesIO(), []
+    soundfile.write(file, SAMPLES, 8000, format=container)
+    assert np.array_equal(from_a_file(file.getvalue()), expected(8000))
+    with pytest.raises(sh.Error, match=r"cut short: the audio stops after 1\.50 s"):
+        blocks.extend(sh.audio_blocks(io.BytesIO(file.getvalue()[:-16000]), AUDIO))
+    assert np.array_equal(np.concatenate(blocks)[:140], expected(8000)[:140])
+
+
+def test_a_pipe_that_is_cut_short_is_refused():
+    with pytest.raises(sh.Error, match=r"cut short: the audio stops after 1\.50 s"):
+        from_a_pipe(wav()[:-16000])
+
+
+@pytest.mark.parametrize("read", [from_a_file, from_a_pipe])
+@pytest.mark.parametrize("size", [SAMPLES.nbytes + 44, 0x7FFFF000, 0x80000000, 0xFFFFFFFF])
+def test_sizes_that_recorders_leave_in_a_whole_file(read, size):
+    assert np.array_equal(read(stating(size)), expected(8000))
+
+
+@pytest.mark.parametrize("read", [from_a_file, from_a_pipe])
+def test_a_recording_that_was_never_closed_does_not_pass_for_silence(read):
+    with pytest.raises(sh.Error, match="no samples, or its header was never completed"):
+        read(stating(0)[:8000])
+
+
+def test_a_pipe_that_outlasts_its_header_is_refused(monkeypatch):
+    monkeypatch.setattr("streamhmm.io.audio.OPEN_ENDED_BYTES", 32000)
+    with pytest.raises(sh.Error, match=r"allows no more, after 1\.00 s"):
+        from_a_pipe(stating(32000))
+
+
+@pytest.mark.parametrize("container", ["RF64", "CAF"])
+def test_containers_that_a_pipe_would_garble(container):
+    file = io.BytesIO()
+    soundfile.write(file, SAMPLES[:4000], 8000, format=container)
+    with pytest.raises(sh.Error, match=f"{container} cannot be read from a pipe"):
+        from_a_pipe(file.getvalue())
+
+
 def test_memory_does_not_grow_with_the_file(tmp_path):
     def peak(repeats):
         soundfile.write(tmp_path / "long.wav", np.tile(SAMPLES, (repeats, 1)), 48000)
