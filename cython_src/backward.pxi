@@ -96,16 +96,17 @@ cdef inline bint small_steps_back(
     return True
 
 
-cdef bint scaled_steps_back(
+cdef inline bint scaled_steps_back(
     const Chain* chain, const double* rows, Py_ssize_t count, double* ratios, double* smoothed,
-    double* counts, double limit,
+    double* counts, double limit, int small,
 ) noexcept nogil:
     """Fill `smoothed` down from its row `count`, over scaled rows.
 
     False, with nothing counted, if a ratio of smoothed to predicted passes `limit`.
     """
     cdef vec most = splat(0.0)
-    cdef Py_ssize_t t, j, n = chain.n, padded = chain.padded
+    cdef Py_ssize_t t, j, n = chain.n, padded = small or chain.padded
+    cdef const double* out_of = chain.out_of
     cdef double* current
     cdef double* ratio
     times_panels(chain, rows, n, count, chain.into, ratios)
@@ -116,7 +117,10 @@ cdef bint scaled_steps_back(
             most = larger(load(ratio + j), most)
         if lanes_below(splat(limit), most):
             return False
-        row_times_matrix(ratio, chain.out_of, chain.height, current, t)
+        if small:
+            small_row_times_matrix(ratio, out_of, small, current, True)
+        else:
+            row_times_matrix(ratio, out_of, chain.height, current, t)
         for j from 0 <= j < padded by LANES:
             store(
                 current + j, load(current + j) * load_within(rows + t * n + j, (count - t) * n - j)
@@ -166,9 +170,9 @@ cdef bint smooth_scaled(
         return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 4)
     if chain.height == 8:
         return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 8)
-    if SMALL > 8 and chain.height <= SMALL:
-        return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, SMALL)
-    return scaled_steps_back(chain, rows, count, spare, smoothed, counts, limit)
+    if SMALL > 8 and chain.height == SMALL:
+        return scaled_steps_back(chain, rows, count, spare, smoothed, counts, limit, SMALL)
+    return scaled_steps_back(chain, rows, count, spare, smoothed, counts, limit, 0)
 
 
 cdef inline const double* without_logs(
