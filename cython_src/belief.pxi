@@ -13,6 +13,11 @@ cdef enum:
     LOG_LIKELIHOOD = 2
     PREDICTED = 8
 
+cdef enum:
+    # The values of IN_LOGS besides 0: whether the logs move at the next step, or only the factors.
+    MOVING = 1
+    FIXED = 2
+
 # A padded row for each frame: row places[t] of a table, or row t if `places` is NULL.
 cdef struct Rows:
     const double* table
@@ -59,7 +64,7 @@ cdef inline Py_ssize_t belief_size(const Chain* chain) noexcept nogil:
 
 cdef inline void mark_in_logs(const Chain* chain, double* belief) noexcept nogil:
     """For a belief whose predicted row now holds plain log probabilities."""
-    belief[IN_LOGS] = belief[NORMALISER] = 1.0
+    belief[IN_LOGS], belief[NORMALISER] = MOVING, 1.0
     fill(factors_of(chain, belief), chain.padded, 1.0)
 
 

@@ -5,6 +5,19 @@
 # resumes when the states are close enough again. Each choice depends on the frames alone, so
 # chunking changes no bit.
 
+cdef Py_ssize_t take_relative_steps(
+    const Chain* chain, double* belief, const Block* block, Py_ssize_t t, Py_ssize_t stop,
+    double* rows, bint keep_logs,
+) noexcept nogil:
+    if chain.height == 2:
+        return relative_steps(chain, belief, block, t, stop, rows, keep_logs, 2)
+    if chain.height == 4:
+        return relative_steps(chain, belief, block, t, stop, rows, keep_logs, 4)
+    if chain.height == 8 or SMALL == 8:
+        return relative_steps(chain, belief, block, t, stop, rows, keep_logs, 8)
+    return relative_steps(chain, belief, block, t, stop, rows, keep_logs, SMALL)
+
+
 cdef Py_ssize_t forward_steps(
     const Chain* chain, double* belief, const Block* block, Py_ssize_t t, Py_ssize_t stop,
     double* rows, bint keep_logs,
@@ -13,15 +26,17 @@ cdef Py_ssize_t forward_steps(
     while t < stop and taken:
         if not belief[IN_LOGS]:
             if chain.height == 2:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, 2)
+                t = scaled_steps(chain, belief, block[0], t, stop, rows, 2, NULL, False)
             elif chain.height == 4:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, 4)
+                t = scaled_steps(chain, belief, block[0], t, stop, rows, 4, NULL, False)
             elif chain.height > SMALL:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, 0)
+                t = scaled_steps(chain, belief, block[0], t, stop, rows, 0, NULL, False)
             elif chain.height == 8:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, 8)
+                t = scaled_steps(chain, belief, block[0], t, stop, rows, 8, NULL, False)
             else:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, SMALL)
+                t = scaled_steps(chain, belief, block[0], t, stop, rows, SMALL, NULL, False)
+        elif belief[IN_LOGS] == FIXED and can_be_relative(chain):
+            t = take_relative_steps(chain, belief, block, t, stop, rows, keep_logs)
         if t < stop:
             taken = log_steps(chain, belief, block, t, stop, rows, keep_logs)
             t += taken

@@ -165,18 +165,22 @@ cdef Py_ssize_t log_steps(
     cdef Py_ssize_t count = 0, most = min(stop - first, run_frames(chain))
     cdef bint resume = False
     cdef double* joint
+    cdef const double* scores
     cdef double top
-    if not belief[IN_LOGS]:
+    if belief[IN_LOGS] != MOVING:
         log_prediction(chain, belief, belief + PREDICTED)
         mark_in_logs(chain, belief)
-    while count < most and not resume:
+    while count < most and not resume and belief[IN_LOGS] == MOVING:
         joint = block.run + 2 * count * chain.padded
-        top = absorb(chain, belief, row_at(block.scores, first + count, chain.padded), joint)
+        scores = row_at(block.scores, first + count, chain.padded)
+        top = absorb(chain, belief, scores, joint)
         if top == -INFINITY:
             break
         block.shifts[first + count] += top
         predict_in_logs(chain, joint, block.work, belief, first + count)
         resume = fits_scaling(chain, belief)
+        if can_be_relative(chain) and drifts_slowly(chain, scores, top, joint, belief + PREDICTED):
+            belief[IN_LOGS] = FIXED
         count += 1
     write_run(
         chain, belief, block, first, count, rows + first * chain.n, (stop - first) * chain.n,

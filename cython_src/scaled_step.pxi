@@ -10,6 +10,16 @@ cdef inline bint any_state_below(
     return low
 
 
+cdef inline bint out_of_range(
+    const Chain* chain, const double* factors, Py_ssize_t padded
+) noexcept nogil:
+    cdef int high = 0
+    cdef Py_ssize_t v
+    for v in range(padded // LANES):
+        high |= lanes_below(splat(2.0 ** 100), load(factors + v * LANES))
+    return high or any_state_below(chain, factors, padded, 2.0 ** -500)
+
+
 cdef enum:
     # How many frames ahead a row's exp starts. It then fills the time that the recursion waits.
     EXP_LEAD = 3
@@ -23,9 +33,12 @@ cdef inline void scale_row(Block block, Py_ssize_t t, Py_ssize_t padded) noexcep
 
 cdef inline Py_ssize_t scaled_steps(
     const Chain* shared, double* belief, Block block, Py_ssize_t t, Py_ssize_t stop, double* rows,
-    int small,
+    int small, const double* weights, bint relative,
 ) noexcept nogil:
-    """Step until `stop` or an unsafe frame, whose index is returned."""
+    """Step until `stop` or an unsafe frame, whose index is returned.
+
+    A `relative` step moves the belief's factors, each of which counts by its weight.
+    """
     cdef Chain chain = shared[0]  # a copy that stores cannot alias
     cdef double held[3 * SMALL]
     cdef Py_ssize_t v, n = chain.n, padded = round_up(small, LANES) if small else chain.padded
@@ -33,10 +46,11 @@ cdef inline Py_ssize_t scaled_steps(
     cdef double* joint = &held[SMALL] if small else block.work
     cdef double* following = &held[2 * SMALL] if small else block.work + padded
     cdef double total, inverse, normaliser = belief[NORMALISER], rescale_below = RESCALE_BELOW
-    cdef bint rescale, paired = small == 2 and LANES > 1
-    cdef vec term, sums, staying, crossing, stay, cross, mirrored
+    cdef double* kept = belief + PREDICTED + relative * padded
+    cdef bint rescale = False, paired = small == 2 and LANES > 1 and not relative
+    cdef vec term, staying, crossing, stay, cross, mirrored, sums = splat(0.0)
     if small:
-        copy(predicted, belief + PREDICTED, padded)
+        copy(predicted, kept, padded)
     if paired:
         staying = by_state(load(chain.into), load(chain.into + LANES))
         crossing = by_state(load(chain.into + LANES), load(chain.into))
@@ -52,12 +66,12 @@ cdef inline Py_ssize_t scaled_steps(
         if t + EXP_LEAD < unscaled_stop:
             scale_row(block, t + EXP_LEAD, padded)
         scaled = row_at(exps, t, padded)
-        sums = load(predicted) * load(scaled)
-        store(joint, sums)
-        for v in range(1, padded // LANES):
+        for v in range(padded // LANES):
             term = load(predicted + v * LANES) * load(scaled + v * LANES)
             store(joint + v * LANES, term)
-            sums += term
+            if relative:
+                term *= load(weights + v * LANES)
+            sums = sums + term if v else term
         if paired:
             # Scaling the matrix, and carrying the row both ways round, leaves the recursion just
             # two operations long.
@@ -69,8 +83,11 @@ cdef inline Py_ssize_t scaled_steps(
             small_row_times_matrix(joint, chain.into, small, following, LANES != 4 or small < 8)
         else:
             row_times_matrix(joint, chain.into, chain.height, following, t)
-        rescale = rarely(any_state_below(&chain, following, padded, rescale_below))
-        if rescale and any_state_below(&chain, following, padded, SAFE):
+        if not relative:
+            rescale = rarely(any_state_below(&chain, following, padded, rescale_below))
+            if rescale and any_state_below(&chain, following, padded, SAFE):
+                break
+        elif rarely(out_of_range(&chain, following, padded)):
             break
         # Normalising happens beside the recursion, which does not wait for the division.
         prefetch(rows + (t + 64) * n)
@@ -91,6 +108,6 @@ cdef inline Py_ssize_t scaled_steps(
             mirrored = mirror(load(predicted))
         t += 1
     if small:
-        copy(belief + PREDICTED, predicted, padded)
+        copy(kept, predicted, padded)
     belief[NORMALISER] = normaliser
     return t

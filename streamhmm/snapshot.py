@@ -9,7 +9,7 @@ import msgspec
 from streamhmm.errors import Error
 
 MAGIC = b"streamhmm-stream"
-VERSION = 1
+VERSION = 2
 HEADER = struct.Struct("<16sII")  # magic, version, CRC-32 of the body
 
 
@@ -48,8 +48,8 @@ def unpack(fingerprint: str, data: bytes) -> tuple[dict[str, Any], dict[str, Any
         magic = None
     if magic != MAGIC:
         raise Error("this is not a decoder snapshot")
-    if version != VERSION:
-        raise Error(f"the snapshot has format version {version}; this release reads {VERSION}")
+    if not 1 <= version <= VERSION:
+        raise Error(f"the snapshot has format version {version}; this release reads 1 to {VERSION}")
     payload = memoryview(data)[HEADER.size :]
     if zlib.crc32(payload) != checksum:
         raise Error("the snapshot is damaged: its checksum does not match")

@@ -31,6 +31,21 @@ def test_a_version_1_model_and_snapshot_open_whole(form):
         np.testing.assert_allclose(got.smoothed, wanted.smoothed, rtol=1e-12)
 
 
+def test_a_version_2_snapshot_of_states_far_apart_opens_whole():
+    model = sh.HMM([0.5, 0.5], np.eye(2), sh.Gaussian([[0], [3]], [[1], [1]]))
+    restored = sh.Decoder.restore(model, (STORED / "snapshot-2.bin").read_bytes())
+    # It has seen 150 zeros, each 4.5 nats against the second state.
+    update = restored.push([3.0] * 150)
+    np.testing.assert_allclose(update.filtered[-1], [0.5, 0.5], rtol=1e-11)
+    assert update.log_likelihood == pytest.approx(-150 * np.log(2 * np.pi) - 675, rel=1e-13)
+
+
+def test_a_snapshot_from_a_later_release_is_refused():
+    data = (STORED / "snapshot-1.bin").read_bytes()
+    with pytest.raises(sh.Error, match="format version 3; this release reads 1 to 2"):
+        sh.Decoder.restore(sh.load(STORED / "model-1-dense.json"), data[:16] + b"\3" + data[17:])
+
+
 def test_the_environment_chooses_the_build():
     program = "from streamhmm.kernels import kernels_for; print(kernels_for(2).__name__)"
 
