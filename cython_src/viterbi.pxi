@@ -120,14 +120,17 @@ cdef void best_from_arcs(
 
 
 cdef inline int32_t first_reaching(const double* row, Py_ssize_t padded, vec top) noexcept nogil:
-    cdef Py_ssize_t v
+    cdef Py_ssize_t j, first = 0
     cdef int reaching
     top -= tie()
-    for v in range(padded // LANES - 1):
-        reaching = lanes_below(load(row + v * LANES), top) ^ ALL_LANES
-        if reaching:
-            return v * LANES + lowest_bit(reaching)
-    return padded - LANES + lowest_bit(lanes_below(load(row + padded - LANES), top) ^ ALL_LANES)
+    while True:
+        # Sixteen states at a time, since a branch for each vector would be hard to predict.
+        reaching = 0
+        for j from 0 <= j < min(16, padded - first) by LANES:
+            reaching |= (lanes_below(load(row + first + j), top) ^ ALL_LANES) << j
+        if reaching or first + 16 >= padded:
+            return first + lowest_bit(reaching)
+        first += 16
 
 
 # Where a run of steps leaves its results. A row of pointers spills up to `padded` values over the
