@@ -61,35 +61,57 @@ cdef Py_ssize_t meet_deadlines(
     return count - waiting
 
 
+cdef inline Py_ssize_t list_sources(
+    const int32_t* pointers, int32_t* members, Py_ssize_t size, char* listed
+) noexcept nogil:
+    """Replace `members` by the distinct states that they point to, and return how many."""
+    cdef Py_ssize_t i, kept = 0
+    cdef int32_t state
+    for i in range(size):
+        state = pointers[members[i]]
+        members[kept] = state
+        kept += not listed[state]
+        listed[state] = True
+    for i in range(kept):
+        listed[members[i]] = False
+    return kept
+
+
+cdef inline uint64_t source_bits(const int32_t* pointers, uint64_t members) noexcept nogil:
+    """`list_sources` for a set in the bits of one word, which takes no trips through memory."""
+    cdef uint64_t sources = 0
+    while members:
+        sources |= <uint64_t>1 << pointers[lowest_bit(members)]
+        members &= members - 1
+    return sources
+
+
 cdef void find_agreement(const Chain* chain, Survivors* stream, double* work) noexcept nogil:
     """Advance `agreed`. Sets of survivors only shrink, so an unchanged count ends the search."""
     cdef int32_t* members = <int32_t*>work
     cdef char* listed = <char*>(work + chain.padded)
-    cdef uint64_t low_states  # as bits: flags in memory would make each member wait for the last
-    cdef Py_ssize_t i, kept, size = 0, frame = stream.seen - 1
+    cdef uint64_t bits = 0
+    cdef Py_ssize_t i, size = 0, n = chain.n, frame = stream.seen - 1
     cdef int32_t* row
-    cdef int32_t state
-    if chain.n > 64:
-        memset(listed, 0, chain.n)
-    for i in range(chain.n):
-        members[size] = i
-        size += stream.paths[i] > -INFINITY
+    if n <= 64:
+        for i from 0 <= i < n by LANES:
+            bits |= <uint64_t>lanes_below(splat(-INFINITY), load(stream.paths + i)) << i
+        size = count_bits(bits)
+    else:
+        memset(listed, 0, n)
+        for i in range(n):
+            members[size] = i
+            size += stream.paths[i] > -INFINITY
     while size > 1:
         row = survivor_row(stream, frame)
         if row[SURVIVOR_COUNT] == size or frame == stream.agreed:
             return
-        row[SURVIVOR_COUNT], kept, low_states = size, 0, 0
-        for i in range(size):
-            members[kept] = state = row[POINTERS + members[i]]
-            if chain.n <= 64:
-                kept += ~low_states >> state & 1
-                low_states |= <uint64_t>1 << state
-            else:
-                kept += not listed[state]
-                listed[state] = True
-        for i in range(kept if chain.n > 64 else 0):
-            listed[members[i]] = False
-        size = kept
+        row[SURVIVOR_COUNT] = size
+        if n <= 64:
+            bits = source_bits(row + POINTERS, bits)
+            size = count_bits(bits)
+        else:
+            size = list_sources(row + POINTERS, members, size, listed)
         frame -= 1
     stream.agreed = frame + 1
 

@@ -41,7 +41,8 @@ typedef uint64_t vec_bits __attribute__((vector_size(8 * LANES)));
 typedef int32_t vec_ints __attribute__((vector_size(4 * LANES), aligned(4)));
 #define LANE(v, k) (v)[k]
 #define convert_lanes __builtin_convertvector
-#define lowest_bit __builtin_ctz
+#define lowest_bit __builtin_ctzll
+#define count_bits __builtin_popcountll
 #define prefetch __builtin_prefetch
 #define rarely(condition) __builtin_expect(condition, 0)
 #else
@@ -50,7 +51,8 @@ typedef uint64_t vec_bits;
 typedef int32_t vec_ints;
 #define LANE(v, k) (v)
 #define convert_lanes(v, type) ((type)(v))
-static int lowest_bit(unsigned mask) { return mask & 1 || !mask ? 0 : 1 + lowest_bit(mask >> 1); }
+static int lowest_bit(uint64_t mask) { return mask & 1 || !mask ? 0 : 1 + lowest_bit(mask >> 1); }
+static int count_bits(uint64_t mask) { return mask ? 1 + count_bits(mask & (mask - 1)) : 0; }
 #define prefetch(address)
 #define rarely(condition) (condition)
 #endif

@@ -19,7 +19,8 @@ cdef extern from "vector.h" nogil:
     vec smaller(vec a, vec b)
     vec if_below(vec a, vec b, vec then, vec otherwise)
     int lanes_below(vec a, vec b)  # one bit a lane
-    int lowest_bit(int mask)
+    int lowest_bit(uint64_t mask)
+    int count_bits(uint64_t mask)
     vec bits_to_exponent(vec value)
     vec exponent_to_bits(vec value)
     void prefetch(const void* address)

@@ -20,11 +20,13 @@ cdef class ProductScorer(Scorer):
     cdef double* split(self, const double* x, Py_ssize_t count, double* out) noexcept nogil:
         """Put the first part's columns in `out`; the others follow, at the address returned."""
         cdef Py_ssize_t t, d, left = self.first.width, right = self.rest.width
-        for t in range(count):
-            for d in range(left):
-                out[t * left + d] = x[t * self.width + d]
-            for d in range(right):
-                out[count * left + t * right + d] = x[t * self.width + left + d]
+        cdef Py_ssize_t width = self.width
+        for d in range(left):
+            for t in range(count):
+                out[t * left + d] = x[t * width + d]
+        for d in range(right):
+            for t in range(count):
+                out[count * left + t * right + d] = x[t * width + left + d]
         return out + count * left
 
     cdef Py_ssize_t score(
