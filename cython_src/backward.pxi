@@ -97,10 +97,10 @@ cdef inline bint small_steps_back(
 
 
 cdef inline bint scaled_steps_back(
-    const Chain* chain, const double* rows, Py_ssize_t count, double* ratios, double* smoothed,
-    double* counts, double limit, int small,
+    const Chain* chain, const double* rows, const double* predictions, Py_ssize_t count,
+    double* ratios, double* smoothed, double* counts, double limit, int small,
 ) noexcept nogil:
-    """Fill `smoothed` down from its row `count`, over scaled rows.
+    """Fill `smoothed` down from its row `count`, over scaled rows. `predictions` may be NULL.
 
     False, with nothing counted, if a ratio of smoothed to predicted passes `limit`.
     """
@@ -109,7 +109,10 @@ cdef inline bint scaled_steps_back(
     cdef const double* out_of = chain.out_of
     cdef double* current
     cdef double* ratio
-    times_panels(chain, rows, n, count, chain.into, ratios)
+    if predictions == NULL:
+        times_panels(chain, rows, n, count, chain.into, ratios)
+    else:
+        copy(ratios, predictions, count * padded)
     for t in range(count - 1, -1, -1):
         current, ratio = smoothed + t * padded, ratios + t * padded
         for j from 0 <= j < padded by LANES:
@@ -161,8 +164,8 @@ cdef void log_step_back(
 
 
 cdef bint smooth_scaled(
-    const Chain* chain, const double* rows, Py_ssize_t count, double* spare, double* smoothed,
-    double* counts, double limit,
+    const Chain* chain, const double* rows, const double* predictions, Py_ssize_t count,
+    double* spare, double* smoothed, double* counts, double limit,
 ) noexcept nogil:
     if chain.height == 2:
         return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 2)
@@ -171,8 +174,8 @@ cdef bint smooth_scaled(
     if chain.height == 8:
         return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 8)
     if SMALL > 8 and chain.height == SMALL:
-        return scaled_steps_back(chain, rows, count, spare, smoothed, counts, limit, SMALL)
-    return scaled_steps_back(chain, rows, count, spare, smoothed, counts, limit, 0)
+        return scaled_steps_back(chain, rows, NULL, count, spare, smoothed, counts, limit, SMALL)
+    return scaled_steps_back(chain, rows, predictions, count, spare, smoothed, counts, limit, 0)
 
 
 cdef inline const double* without_logs(
@@ -203,12 +206,13 @@ cdef void smooth_frames(
             t -= 1
         if t < count:
             smooth_scaled(
-                chain, rows + t * n, count - t, block.scaled, block.logs + t * padded, counts,
-                INFINITY,
+                chain, rows + t * n,
+                block.predictions + t * padded if block.predictions != NULL else NULL, count - t,
+                block.scaled, block.logs + t * padded, counts, INFINITY,
             )
         elif may_scale and smooth_scaled(
-            chain, without_logs(rows, count, n, spare), count, block.scaled, block.logs, counts,
-            1.0 / SAFE,
+            chain, without_logs(rows, count, n, spare), NULL, count, block.scaled, block.logs,
+            counts, 1.0 / SAFE,
         ):
             return
         else:

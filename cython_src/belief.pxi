@@ -31,6 +31,7 @@ cdef struct Block:
     double* scaled
     double* shifts
     double* masses  # P(frame | past) = mass * exp(shift)
+    double* predictions  # unless NULL, each scaled step leaves a padded row of its own here
     double* run  # two padded rows for each frame of a run of steps in logs
     double* work  # two padded rows, or the terms of the busiest vector
 

@@ -18,6 +18,7 @@ cdef struct Work:
     double* scratch
     double* spare  # a block of padded rows
     double* posterior  # one padded row
+    double* predictions  # unless NULL, a padded row for each row that is kept for smoothing
     double* extra
     Failure failure
     Py_ssize_t failed_frame
@@ -81,6 +82,7 @@ cdef class Engine:
         work.posterior = take(&cursor, padded)
         work.spare = take(&cursor, count * padded)
         work.scratch = take(&cursor, scratch)
+        work.block.predictions = work.predictions = NULL
         work.extra = cursor
         return memory
 
@@ -150,6 +152,7 @@ cdef bint sweep_forward(
     """Filter frames start..stop into `rows`, whose first row is frame `start`."""
     cdef const Chain* chain = engine.chain
     cdef Py_ssize_t count, done
+    work.block.predictions = NULL if keep == KEEP_LIKELIHOOD else work.predictions
     while start < stop:
         count = min(work.frames, stop - start)
         if not engine.prepare(frames, start, count, work):
@@ -166,6 +169,8 @@ cdef bint sweep_forward(
             belief[LOG_LIKELIHOOD] += block_log_likelihood(&work.block, count)
         if keep != KEEP_LIKELIHOOD:
             rows += count * chain.n
+        if work.block.predictions != NULL:
+            work.block.predictions += count * chain.padded
         start += count
     return True
 
@@ -193,6 +198,8 @@ cdef Py_ssize_t smooth_block(
     cdef Py_ssize_t steps = stop - start - is_last
     cdef vec total = splat(0.0)
     copy(work.block.logs + steps * padded, work.posterior, padded)
+    if work.predictions != NULL:
+        work.block.predictions = work.predictions + start * padded
     smooth_frames(chain, rows + start * chain.n, steps, &work.block, work.spare, counts)
     # Rounding would otherwise let the sum drift over millions of frames.
     for j from 0 <= j < padded by LANES:

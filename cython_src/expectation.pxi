@@ -52,12 +52,17 @@ cdef class Expectation:
             longest = max(longest, frames[k].count)
             if labels[k] is not None:
                 states[k] = checked_states(labels[k], frames[k].count, n)
-        cdef Py_ssize_t segment = min(longest, max(SEGMENT_VALUES // n, isqrt(longest), 1))
+        # From this size on, keeping each prediction costs less than making it again.
+        cdef bint predicts = self.chain.into != NULL and n > 128 and not likelihood_only
+        cdef Py_ssize_t row = n + predicts * self.chain.padded
+        cdef Py_ssize_t segment = min(longest, max(SEGMENT_VALUES // row, isqrt(longest), 1))
         cdef Py_ssize_t beliefs = ((longest - 1) // segment + 2) * belief_size(self.chain)
         held.append(self.engine.open_work(
-            &self.work, longest, beliefs + (0 if likelihood_only else segment * n)
+            &self.work, longest, beliefs + (0 if likelihood_only else segment * row)
         ))
         cdef double* rows = NULL if likelihood_only else self.work.extra + beliefs
+        if predicts:
+            self.work.predictions = rows + segment * n
         cdef unsigned int mode
         with nogil:
             mode = flush_denormals()

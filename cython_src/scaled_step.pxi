@@ -79,7 +79,7 @@ cdef inline Py_ssize_t scaled_steps(
             store(following, load(predicted) * stay + mirrored * cross)
             mirrored = mirrored * mirror(stay) + load(predicted) * mirror(cross)
         elif small:
-            # Eight of AVX2's shuffles cost more than the trip through memory.
+            # AVX2's two vectors of eight states already make enough chains.
             small_row_times_matrix(joint, chain.into, small, following, LANES != 4 or small < 8)
         else:
             row_times_matrix(joint, chain.into, chain.height, following, t)
@@ -100,6 +100,12 @@ cdef inline Py_ssize_t scaled_steps(
                 rows + t * n + v * LANES, load(joint + v * LANES) * inverse,
                 (stop - t) * n - v * LANES,
             )
+        if not small and block.predictions != NULL:
+            for v in range(padded // LANES):
+                store(
+                    block.predictions + t * padded + v * LANES,
+                    load(following + v * LANES) * inverse,
+                )
         copy(predicted, following, padded)
         if rescale:
             normaliser = 1.0

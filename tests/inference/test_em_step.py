@@ -56,3 +56,11 @@ def test_every_parameter_is_re_estimated_over_several_sequences(family, n, featu
     expected = updated_parameters(case.model.emission, case.x, weights)
     assert_parameters(result.model.emission, expected)
     assert_close(result.log_likelihood, sum(result.model.log_likelihood(x) for x in sequences))
+
+
+@pytest.mark.parametrize("segment_rows", [45, 1000])
+@pytest.mark.parametrize("structure", ["dense", "tiny", "end"])
+def test_a_large_model_that_keeps_its_predictions(monkeypatch, structure, segment_rows):
+    case = Case("diagonal", structure, 131, 100, "gaps")
+    monkeypatch.setattr(case.model.kernels, "SEGMENT_VALUES", 2 * 131 * segment_rows)
+    assert_chain_updated(one_step(case.x, case.model), case.model, [case.twin])
