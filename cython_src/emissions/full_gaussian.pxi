@@ -141,7 +141,7 @@ cdef class FullGaussianScorer(GaussianScorer):
         if not missing:
             return
         self.whiten(&frame, 1, j, True, space[0], &total)
-        marginalise(self.columns_of(j), width, missing, space.whitened, space)
+        project_out(self.columns_of(j), width, missing, space.whitened, space, True)
         for a in range(missing):
             c = gaps[a]
             total = load(self.means + j * width + c * LANES)

@@ -7,7 +7,7 @@ cdef struct Tile:
     vec* offsets  # from the mean
     vec* whitened
     Py_ssize_t* gaps  # one frame's missing features
-    vec* table  # what `marginalise` leaves
+    vec* table  # what `project_out` leaves
 
 
 cdef inline Tile tile_in(double* scratch, Py_ssize_t width) noexcept nogil:
@@ -54,39 +54,56 @@ cdef void sort_by_gaps(
         starts[missing[t]] += 1
 
 
-cdef vec marginalise(
-    const vec* columns, Py_ssize_t width, Py_ssize_t missing, const vec* whitened, const Tile* space
+cdef inline vec project_out(
+    const vec* columns, Py_ssize_t width, Py_ssize_t missing, const vec* whitened,
+    const Tile* space, bint solve,
 ) noexcept nogil:
     """A frame's score less the constant, by Gram-Schmidt on rows of width + missing + 1 vectors.
 
     Row a < missing: an orthogonal direction, its coefficients on the missing features, and
     1 / its squared length. The last row: the residual, and the gaps' conditional offsets.
+    Coefficients and offsets are found only to `solve` for the gaps.
     """
     cdef Py_ssize_t a, b, i, step = width + missing + 1
     cdef vec* table = space.table
     cdef vec* residual = table + missing * step
-    cdef vec* row
+    cdef const vec* row
     cdef const vec* source
-    cdef vec value, volume = splat(1.0), score = splat(0.0)
-    for a in range(missing + 1):
-        row = table + a * step
-        source = columns + space.gaps[a] * width if a < missing else whitened
-        for i in range(width):
-            row[i] = in_register(source[i])
+    cdef vec value, inverse, volume = splat(1.0), score = splat(0.0)
+    for a in range(missing + 1 if solve else 0):
         for i in range(missing):
-            row[width + i] = splat(i == a)
+            table[a * step + width + i] = splat(i == a)
     for a in range(missing):
-        row = table + a * step
+        # The first pass reads each row where it lies, and leaves what is left of it in the table.
+        row = columns + space.gaps[0] * width
+        if a:
+            row = table + a * step
         value = dot(row, row, width)
-        row[step - 1] = splat(1.0) / value
+        inverse = splat(1.0) / value
+        table[a * step + step - 1] = inverse
         # One log serves all the gaps, unless their product might leave the range.
-        if lanes_below(splat(1e30), larger(value, row[step - 1])) or a >= 8:
+        if lanes_below(splat(1e30), larger(value, inverse)) or a >= 8:
             score -= 0.5 * vector_log(value)
         else:
             volume *= value
         for b in range(a + 1, missing + 1):
-            value = -dot(row, table + b * step, width) * row[step - 1]
-            for i in range(width + a + 1):
-                table[b * step + i] = multiply_add(value, row[i], table[b * step + i])
+            source = columns + space.gaps[b] * width if b < missing else whitened
+            if a:
+                source = table + b * step
+            value = -dot(row, source, width) * inverse
+            for i in range(width):
+                table[b * step + i] = multiply_add(value, row[i], source[i])
+            for i in range(width, width + a + 1 if solve else 0):
+                table[b * step + i] = multiply_add(value, table[a * step + i], table[b * step + i])
     score += 0.5 * (missing * log(M_PI) - vector_log(volume))
     return score - dot(residual, residual, width)
+
+
+cdef vec marginalise(
+    const vec* columns, Py_ssize_t width, Py_ssize_t missing, const vec* whitened, const Tile* space
+) noexcept nogil:
+    if missing == 1:
+        return project_out(columns, width, 1, whitened, space, False)
+    if missing == 2:
+        return project_out(columns, width, 2, whitened, space, False)
+    return project_out(columns, width, missing, whitened, space, False)
