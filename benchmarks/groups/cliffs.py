@@ -10,15 +10,7 @@ import numpy as np
 import streamhmm as sh
 from benchmarks import ours, peers
 from benchmarks.groups.offline import TASKS
-from benchmarks.harness import (
-    Contender,
-    Finding,
-    Study,
-    best_time,
-    best_times,
-    disagreements,
-    warm_up,
-)
+from benchmarks.harness import Contender, Finding, Study, best_times, disagreements, warm_up
 from benchmarks.workloads import Workload, workload
 
 MOST_OVER_NEIGHBOURS = 1.5
@@ -30,7 +22,9 @@ HEADING = (
     "neighbour is the first row.\n"
 )
 FRAMES = 20_000
-Row = dict[str, tuple[float, float | None]]  # by column: our time, and the peer's
+ROUNDS = 5
+Row = dict[str, list[Contender]]  # by column: ours, then any peers
+Times = dict[Any, dict[str, list[float]]]  # of each row's contenders
 
 
 def _offline(work: Workload, with_peers: bool) -> Row:
@@ -41,9 +35,7 @@ def _offline(work: Workload, with_peers: bool) -> Row:
         libraries = ("hmmlearn", "dynamax") if with_peers else ()
         others = [getattr(peers.load(name), function)(work) for name in libraries]
         # A peer that underflows to another answer, or fails, sets no pace.
-        agreeing = [peer for peer in others if _agrees(answer, peer)]
-        our_time, *times = best_times([mine, *agreeing], 2)
-        row[task] = (our_time, min(times, default=None))
+        row[task] = [mine, *(peer for peer in others if _agrees(answer, peer))]
     return row
 
 
@@ -54,12 +46,22 @@ def _agrees(answer: Any, peer: Contender) -> bool:
         return False
 
 
-def _table(rows: dict[Any, Row], suggested: Callable[[Any, str], float | None]) -> Finding:
+def _timed(rows: dict[Any, Row]) -> Times:
+    """The whole table takes turns, so that a slow spell of the machine is not taken for a cliff."""
+    everyone = [contender for row in rows.values() for cell in row.values() for contender in cell]
+    times = iter(best_times(everyone, ROUNDS))
+    return {
+        label: {column: [next(times) for _ in cell] for column, cell in row.items()}
+        for label, row in rows.items()
+    }
+
+
+def _table(rows: Times, suggested: Callable[[Any, str], float | None]) -> Finding:
     lines, short = [""], []
     for label, row in rows.items():
         cells = []
-        for column, (time, peer) in row.items():
-            usual = suggested(label, column)
+        for column, (time, *others) in row.items():
+            usual, peer = suggested(label, column), min(others, default=None)
             notes = [f"{time / usual:.1f}"] if usual else ["-"]
             notes += [f"{peer / time:.1f}x"] if peer else []
             cells.append(f"{column} {time:,.0f} ({' / '.join(notes)})".ljust(32))
@@ -72,7 +74,7 @@ def _table(rows: dict[Any, Row], suggested: Callable[[Any, str], float | None]) 
 
 
 def _sweep(sizes: Sequence[int], measure: Callable[[int, bool], Row], peer_fits: int) -> Finding:
-    rows = {size: measure(size, peer_fits > 0) for size in sizes}
+    rows = _timed({size: measure(size, peer_fits > 0) for size in sizes})
 
     def between(size: int, column: str) -> float | None:
         place = sizes.index(size)
@@ -96,7 +98,11 @@ def _features(family: str, d: int, with_peers: bool) -> Row:
     return _offline(workload((family, 8, d, None, FRAMES)), with_peers and d in (1, 7, 80))
 
 
-def _pushing(work: Workload, size: int, **options: Any) -> tuple[float, None]:
+def _alone(call: Callable[[], Any], units: int) -> list[Contender]:
+    return [Contender("", call, units, dict)]
+
+
+def _pushing(work: Workload, size: int, **options: Any) -> list[Contender]:
     model, x = work.model(), work.x
     chunks = [x[begin : begin + size] for begin in range(0, len(x), size)]
 
@@ -105,7 +111,7 @@ def _pushing(work: Workload, size: int, **options: Any) -> tuple[float, None]:
         for chunk in chunks:
             push(chunk)
 
-    return best_time(run, len(x)), None
+    return _alone(run, len(x))
 
 
 def _chunks(size: int, _: bool) -> Row:
@@ -136,7 +142,10 @@ def _variants(name: str) -> Iterator[tuple[str, Workload]]:
     chain = (1 - step) * np.eye(n) + step * np.eye(n, k=1)
     chain[-1, -1] = 1
     onward = replace(work, start=np.eye(n)[0], transitions=chain, busiest=0)
+    # This sample stops short of the last states, whose variances then collapse in training.
     yield "left to right", replace(onward, x=onward.model().sample(FRAMES, seed=1)[0])
+    every_state = np.arange(FRAMES) * n // FRAMES
+    yield "left to right, to end", replace(onward, x=work.model().emission.sample(every_state, rng))
 
 
 def _inputs(name: str, peer_fits: int) -> Finding:
@@ -145,7 +154,13 @@ def _inputs(name: str, peer_fits: int) -> Finding:
         label: _offline(work, peer_fits > 0 and label not in unusual)
         for label, work in _variants(name)
     }
-    return _table(rows, lambda _, column: rows["plain"][column][0])
+    return _against_first(rows)
+
+
+def _against_first(rows: dict[Any, Row]) -> Finding:
+    times = _timed(rows)
+    first = next(iter(times.values()))
+    return _table(times, lambda _, column: first[column][0])
 
 
 def _calls(model: sh.HMM, sequences: list[Any]) -> Row:
@@ -156,8 +171,8 @@ def _calls(model: sh.HMM, sequences: list[Any]) -> Row:
         return list(map(getattr(model, name), sequences))
 
     names = ("filter", "viterbi", "smooth")
-    row: Row = {name: (best_time(partial(each, name), frames), None) for name in names}
-    return row | {"em": (best_time(fit, steps * frames), None)}
+    row = {name: _alone(partial(each, name), frames) for name in names}
+    return row | {"em": _alone(fit, steps * frames)}
 
 
 def _families(_: int) -> Finding:
@@ -177,7 +192,7 @@ def _families(_: int) -> Finding:
         rows[name] = _calls(model, [model.sample(FRAMES, seed=1)[0]])
     scored = work.model().replace(emission=sh.Scores())
     rows["scores"] = _calls(scored, [rng.normal(size=(FRAMES, 8))])
-    return _table(rows, lambda _, column: rows["gaussian"][column][0])
+    return _against_first(rows)
 
 
 def _lengths(length: int, _: bool) -> Row:
