@@ -16,26 +16,26 @@ cdef inline void challenge(vec* best, vec* winner, vec candidate, vec source) no
 
 
 cdef inline void best_from_panels(
-    const Chain* chain, const double* paths, Py_ssize_t height, Py_ssize_t j, double* out,
+    const Chain* chain, const double* paths, Py_ssize_t sources, Py_ssize_t j, double* out,
     int32_t* pointers, int across, int halves, bint in_registers,
 ) noexcept nogil:
     """`across` vectors from state j on. Two halves of the sources make two shorter chains."""
     cdef vec best[4]
     cdef vec winner[4]
     cdef vec candidate
+    # Of an odd number of sources the halves share one, which does no harm.
+    cdef Py_ssize_t i, k, height = chain.height, length = (sources + halves - 1) // halves
     cdef const double* panels = chain.log_into + j * height
-    # With an odd height the halves share a source, which does no harm.
-    cdef Py_ssize_t i, k, length = (height + halves - 1) // halves
     cdef int v, h, c
     for h in range(halves):
-        i = h * (height - length)
+        i = h * (sources - length)
         for v in range(across):
             c = h * across + v
             best[c] = spread(paths, i, in_registers) + load(panels + (v * height + i) * LANES)
             winner[c] = splat(i)
     for k in range(1, length):
         for h in range(halves):
-            i = h * (height - length) + k
+            i = h * (sources - length) + k
             for v in range(across):
                 c = h * across + v
                 candidate = spread(paths, i, in_registers) + load(panels + (v * height + i) * LANES)
@@ -226,6 +226,8 @@ cdef Py_ssize_t extend_paths(
         return max_plus_steps(chain, trellis, scores, t, count, 4)
     if chain.height == 8 or SMALL == 8:
         return max_plus_steps(chain, trellis, scores, t, count, 8)
+    if chain.n <= 12:
+        return max_plus_steps(chain, trellis, scores, t, count, SMALL - 4)
     return max_plus_steps(chain, trellis, scores, t, count, SMALL)
 
 
