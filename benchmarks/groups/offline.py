@@ -25,7 +25,6 @@ HOPELESS = {
     "speech/filter": "hmmlearn",
     "speech/em": "hmmlearn",
     "sparse/filter": "hmmlearn",
-    "sparse/viterbi": "librosa",
     "sparse/em": "hmmlearn",
 }
 

@@ -30,6 +30,7 @@ SCHEMA = f"""
     );
     PRAGMA user_version = {VERSION};
 """
+# What an entry and the header of its message both hold.
 _IN_HEADER = [name for name in Decoded.__struct_fields__ if hasattr(Entry, name)]
 
 
