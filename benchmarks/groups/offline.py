@@ -20,11 +20,12 @@ TARGETS = {
     "dense": (1.5, 10, 3),
     "sparse": (20, 100, 100),
 }
-# Peers that would add seconds to a cell, and take about twice as long as another or more.
+# Peers that would add seconds to a cell, and take 1.4 times as long as another or more.
 HOPELESS = {
     "speech/filter": "hmmlearn",
     "speech/em": "hmmlearn",
     "sparse/filter": "hmmlearn",
+    "sparse/viterbi": "librosa",
     "sparse/em": "hmmlearn",
 }
 
