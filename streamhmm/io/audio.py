@@ -104,8 +104,8 @@ def _decoded(sound: Any) -> Iterator[NDArray[Any]]:
     size = BLOCK_SAMPLES // sound.channels
     if not sound.seekable():  # a read waits until its block is full
         size = sound.samplerate // LIVE_BLOCKS_A_SECOND
-    if "pipe seek" in sound.extra_info:
-        raise Error(f"{sound.format} cannot be read from a pipe; name the file, or send WAV")
+        if sound.format in ("RF64", "CAF"):  # libsndfile would lose samples without a word
+            raise Error(f"{sound.format} cannot be read from a pipe; name the file, or send WAV")
     count = 0
     while len(samples := sound.read(size, always_2d=True)):
         count += len(samples)
@@ -144,7 +144,11 @@ def _raw(file: BufferedIOBase, pcm: Pcm) -> Iterator[NDArray[Any]]:
 
 
 def _frames(features: AudioFeatures, blocks: Iterator[NDArray[Any]]) -> Iterator[Floats]:
-    for samples in blocks:
-        if len(frames := features.push(samples)):
-            yield frames
+    try:
+        for samples in blocks:
+            if len(frames := features.push(samples)):
+                yield frames
+    except Error:
+        yield features.finish()  # the frames that wait for their deltas are still good
+        raise
     yield features.finish()

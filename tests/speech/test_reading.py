@@ -95,6 +95,13 @@ def test_a_file_that_is_cut_short_is_refused_after_its_frames(container):
     with pytest.raises(sh.Error, match=r"cut short: the audio stops after 1\.50 s"):
         blocks.extend(sh.audio_blocks(io.BytesIO(file.getvalue()[:-16000]), AUDIO))
     assert np.array_equal(np.concatenate(blocks)[:140], expected(8000)[:140])
+    assert np.array_equal(np.concatenate(blocks), from_a_file(stating(48000)))
+
+
+@pytest.mark.parametrize("size", [SAMPLES.nbytes, 0xFFFFFFFF])
+def test_a_pipe_may_name_its_encoder_before_the_samples(size):
+    data, info = stating(size), b"LIST\x12\0\0\0INFOISFT\x06\0\0\0Lavf6\0"
+    assert np.array_equal(from_a_pipe(data[:36] + info + data[36:]), expected(8000))
 
 
 def test_a_pipe_that_is_cut_short_is_refused():
