@@ -26,15 +26,15 @@ cdef Py_ssize_t forward_steps(
     while t < stop and taken:
         if not belief[IN_LOGS]:
             if chain.height == 2:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, 2, NULL, False)
+                t = scaled_steps(chain, belief, block[0], t, stop, rows, 2, NULL, False, NULL)
             elif chain.height == 4:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, 4, NULL, False)
+                t = scaled_steps(chain, belief, block[0], t, stop, rows, 4, NULL, False, NULL)
             elif chain.height > SMALL:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, 0, NULL, False)
+                t = scaled_steps(chain, belief, block[0], t, stop, rows, 0, NULL, False, NULL)
             elif chain.height == 8:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, 8, NULL, False)
+                t = scaled_steps(chain, belief, block[0], t, stop, rows, 8, NULL, False, NULL)
             else:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, SMALL, NULL, False)
+                t = scaled_steps(chain, belief, block[0], t, stop, rows, SMALL, NULL, False, NULL)
         elif belief[IN_LOGS] == FIXED and can_be_relative(chain):
             t = take_relative_steps(chain, belief, block, t, stop, rows, keep_logs)
         if t < stop:
@@ -56,6 +56,32 @@ cdef Py_ssize_t filter_frames(
         log_prediction(chain, belief, last)
         add_logs(last, row_at(block.scores, t, chain.padded), chain.padded, last)
     return forward_steps(chain, belief, block, t, stop, rows, keep_logs)
+
+
+cdef Py_ssize_t steps_with_paths(
+    const Chain* chain, double* belief, Trellis trellis, const Block* block, Py_ssize_t t,
+    Py_ssize_t stop, double* rows,
+) noexcept nogil:
+    if chain.height == 2:
+        return scaled_steps(chain, belief, block[0], t, stop, rows, 2, NULL, False, &trellis)
+    if chain.height == 4:
+        return scaled_steps(chain, belief, block[0], t, stop, rows, 4, NULL, False, &trellis)
+    return scaled_steps(chain, belief, block[0], t, stop, rows, 8, NULL, False, &trellis)
+
+
+cdef inline Py_ssize_t filter_and_extend(
+    const Chain* chain, double* belief, Trellis* trellis, const Block* block, Py_ssize_t t,
+    Py_ssize_t stop, double* rows, bint keep_logs, bint from_start,
+) noexcept nogil:
+    """`filter_frames` and `extend_paths`, in one loop as far as that is quicker."""
+    cdef Py_ssize_t last
+    if chain.height <= 8 and chain.into != NULL and not (from_start or belief[IN_LOGS]):
+        last = stop - (chain.log_end != NULL)  # the end needs that frame's posterior in logs
+        t = steps_with_paths(chain, belief, trellis[0], block, t, last, rows)
+    if t == stop:
+        return stop
+    stop = filter_frames(chain, belief, block, t, stop, rows, keep_logs)
+    return extend_paths(chain, trellis, block.scores, t, stop, from_start) if t < stop else t
 
 
 cdef inline void measure_surprise(const Block* block, Py_ssize_t count, double* out) noexcept nogil:

@@ -114,7 +114,7 @@ cdef class Sequence:
         cdef Work* work = &self.work
         cdef Py_ssize_t count, done, start = 0, frames = self.frames.count
         cdef vec shifts = splat(0.0)
-        cdef Trellis trellis = Trellis(work.posterior, 0.0, NULL, chain.n, NULL, work.block.work)
+        cdef Trellis trellis = Trellis(work.posterior, 0.0, work.block.work, chain.n, NULL, NULL, NULL)
         while start < frames:
             count = min(work.frames, frames - start)
             if not self.engine.prepare(&self.frames, start, count, work):
@@ -122,7 +122,7 @@ cdef class Sequence:
             if labels != NULL:
                 keep_labelled(chain, &work.block, labels + start, count)
             trellis.pointers = pointers + start * chain.n
-            done = extend_paths(chain, &trellis, work.block.scores, count, start == 0)
+            done = extend_paths(chain, &trellis, work.block.scores, 0, count, start == 0)
             if done < count:
                 return fail(work, IMPOSSIBLE_FRAME, start + done)
             shifts += sum_of(work.block.shifts, count)

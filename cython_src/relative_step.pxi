@@ -49,7 +49,7 @@ cdef inline Py_ssize_t relative_steps(
             store(&panels[j * height + i * LANES], vector_exp(value))
     chain.into, chain.n = panels, padded
     cdef Py_ssize_t last = scaled_steps(
-        &chain, belief, block[0], first, stop, block.scaled, height, weights, True
+        &chain, belief, block[0], first, stop, block.scaled, height, weights, True, NULL
     )
     for t in range(first, last):
         for j from 0 <= j < padded by LANES:

@@ -33,14 +33,16 @@ cdef inline void scale_row(Block block, Py_ssize_t t, Py_ssize_t padded) noexcep
 
 cdef inline Py_ssize_t scaled_steps(
     const Chain* shared, double* belief, Block block, Py_ssize_t t, Py_ssize_t stop, double* rows,
-    int small, const double* weights, bint relative,
+    int small, const double* weights, bint relative, Trellis* beside,
 ) noexcept nogil:
     """Step until `stop` or an unsafe frame, whose index is returned.
 
-    A `relative` step moves the belief's factors, each of which counts by its weight.
+    A `relative` step moves the belief's factors, each of which counts by its weight. Unless
+    `beside` is NULL, a small model's paths are extended too, while each recursion waits for itself.
     """
     cdef Chain chain = shared[0]  # a copy that stores cannot alias
     cdef double held[3 * SMALL]
+    cdef double paths[2 * SMALL]
     cdef Py_ssize_t v, n = chain.n, padded = round_up(small, LANES) if small else chain.padded
     cdef double* predicted = &held[0] if small else belief + PREDICTED
     cdef double* joint = &held[SMALL] if small else block.work
@@ -48,13 +50,14 @@ cdef inline Py_ssize_t scaled_steps(
     cdef double total, inverse, normaliser = belief[NORMALISER], rescale_below = RESCALE_BELOW
     cdef double* kept = belief + PREDICTED + relative * padded
     cdef bint rescale = False, paired = small == 2 and LANES > 1 and not relative
-    cdef vec term, staying, crossing, stay, cross, mirrored, sums = splat(0.0)
+    cdef vec term, stay, cross, sums = splat(0.0)
+    cdef Pair pair, best_pair
     if small:
         copy(predicted, kept, padded)
-    if paired:
-        staying = by_state(load(chain.into), load(chain.into + LANES))
-        crossing = by_state(load(chain.into + LANES), load(chain.into))
-        mirrored = mirror(load(predicted))
+        pair = pair_of(chain.into, predicted)
+    if beside != NULL:
+        copy(paths, beside.paths, padded)
+        best_pair = pair_of(chain.log_into, paths)
     cdef Py_ssize_t unscaled_stop = stop if block.exps == NULL else 0
     cdef Rows exps = Rows(block.exps, block.scores.places)
     if block.exps == NULL:
@@ -73,11 +76,9 @@ cdef inline Py_ssize_t scaled_steps(
                 term *= load(weights + v * LANES)
             sums = sums + term if v else term
         if paired:
-            # Scaling the matrix, and carrying the row both ways round, leaves the recursion just
-            # two operations long.
-            stay, cross = staying * load(scaled), crossing * mirror(load(scaled))
-            store(following, load(predicted) * stay + mirrored * cross)
-            mirrored = mirrored * mirror(stay) + load(predicted) * mirror(cross)
+            stay, cross = pair.staying * load(scaled), pair.crossing * mirror(load(scaled))
+            store(following, load(predicted) * stay + pair.mirrored * cross)
+            pair.mirrored = pair.mirrored * mirror(stay) + load(predicted) * mirror(cross)
         elif small:
             # AVX2's two vectors of eight states already make enough chains.
             small_row_times_matrix(joint, chain.into, small, following, LANES != 4 or small < 8)
@@ -88,6 +89,11 @@ cdef inline Py_ssize_t scaled_steps(
             if rescale and any_state_below(&chain, following, padded, SAFE):
                 break
         elif rarely(out_of_range(&chain, following, padded)):
+            break
+        if beside != NULL and not max_plus_step(
+            &chain, beside, paths, &paths[SMALL], &best_pair, row_at(block.scores, t, padded), t,
+            small,
+        ):
             break
         # Normalising happens beside the recursion, which does not wait for the division.
         prefetch(rows + (t + 64) * n)
@@ -111,9 +117,11 @@ cdef inline Py_ssize_t scaled_steps(
             normaliser = 1.0
             for v in range(padded // LANES):
                 store(predicted + v * LANES, load(following + v * LANES) * inverse)
-            mirrored = mirror(load(predicted))
+            pair.mirrored = mirror(load(predicted))
         t += 1
     if small:
         copy(kept, predicted, padded)
+    if beside != NULL:
+        copy(beside.paths, paths, padded)
     belief[NORMALISER] = normaliser
     return t

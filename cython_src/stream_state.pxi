@@ -19,7 +19,7 @@ cdef dict state_tables(Streams streams, Py_ssize_t k):
         "belief": as_table(
             belief + PREDICTED, 2 + (chain.log_end != NULL), padded, cnp.NPY_DOUBLE
         )[::2, :n],
-        "paths": as_table(stream.paths, 1, n, cnp.NPY_DOUBLE),
+        "paths": as_table(paths_after(chain, belief), 1, n, cnp.NPY_DOUBLE),
         "best_path": rows[:, ON_BEST_PATH],
         "pointers": rows[:, POINTERS:],
         "scores": as_table(
@@ -75,7 +75,7 @@ cdef int import_stream(Streams streams, Py_ssize_t k, dict state) except -1:
     streams.smoothers[streams.count - 1].span = 0  # so that `reserve` clears the span products
     memset(stream.rows.data, 0, held * stream.rows.row_bytes)
     fill(<double*>stream.scores.data, held * chain.padded * streams.policy.legal, -INFINITY)
-    fill(stream.paths, chain.padded, -INFINITY)
+    fill(paths_after(chain, belief), chain.padded, -INFINITY)
     fill(belief + PREDICTED, belief_size(chain) - PREDICTED, -INFINITY)
     mark_in_logs(chain, belief)
     belief[IN_LOGS] = "factors" in state["tables"]

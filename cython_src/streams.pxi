@@ -1,11 +1,16 @@
 # One stream, or a bank of them in lockstep.
 #
-# A push first filters the whole chunk on a copy of the beliefs, keeping its scores. Bad and
-# impossible frames show up there, before anything has changed. Paths and smoothing follow.
+# A push first runs both recursions over the whole chunk, on a copy of their state. Bad and
+# impossible frames show up there, before anything has changed. Releasing and smoothing follow.
 
 cdef enum:
     # Below this many scores, a push is over sooner than the GIL changes hands.
     WORTH_RELEASING_GIL = 256
+
+
+cdef inline double* paths_after(const Chain* chain, const double* belief) noexcept nogil:
+    """A stream keeps the scores of its paths behind its belief."""
+    return <double*>belief + belief_size(chain)
 
 
 @cython.final
@@ -32,8 +37,8 @@ cdef class Streams:
         if count < 1 or lag < 0 or (banked and eager):
             raise ValueError("invalid stream options")
         cdef const Chain* chain = engine.chain
-        cdef Py_ssize_t k, size = round_up(belief_size(chain), 8)
-        self.memory = aligned((count * (2 * size + chain.padded),), 0.0)
+        cdef Py_ssize_t k, size = round_up(belief_size(chain) + chain.padded, 8)
+        self.memory = aligned((2 * count * size,), 0.0)
         self.survivors = <Survivors*>PyMem_Calloc(count, sizeof(Survivors))
         self.smoothers = <Smoother*>PyMem_Calloc(count, sizeof(Smoother))
         if self.survivors == NULL or self.smoothers == NULL:
@@ -45,7 +50,6 @@ cdef class Streams:
         self.trial_beliefs = self.beliefs + count * size
         for k in range(count):
             begin_belief(chain, self.beliefs + k * size)
-            self.survivors[k].paths = self.beliefs + 2 * count * size + k * chain.padded
             self.survivors[k].last_released = -1
             self.survivors[k].rows.row_bytes = (POINTERS + chain.n) * sizeof(int32_t)
             self.survivors[k].scores.row_bytes = legal * chain.padded * sizeof(double)
@@ -68,9 +72,9 @@ cdef class Streams:
         if needed > self.capacity:
             needed = min(2 * needed, 2 * self.policy.lag + block)
             for k in range(self.count):
-                enlarge(&self.survivors[k].rows, needed, self.policy.chain.padded * sizeof(int32_t))
-                enlarge(&self.survivors[k].scores, needed, 0)
-                enlarge(&self.smoothers[k].rows, needed, 0)
+                enlarge(&self.survivors[k].rows, needed)
+                enlarge(&self.survivors[k].scores, needed)
+                enlarge(&self.smoothers[k].rows, needed)
             self.capacity = needed
         cdef Py_ssize_t span = span_for(self.policy.chain, self.policy.lag) if self.smooth else 0
         cdef Smoother* smoother
@@ -161,18 +165,19 @@ cdef class Streams:
         self.busy = True
         try:
             _memory = self.engine.open_work(
-                &work, frames.count, detour + frames.count * chain.padded
+                &work, frames.count, detour + arrivals_size(&self.policy, frames.count)
             )
+            new = arrivals_in(&self.policy, frames.count, work.extra + detour)
             self.reserve(seen, min(length, work.frames))
             backup = self.backup()
             update = self.new_update(length, due, seen if self.policy.eager else due)
             outputs = outputs_of(update)
             mode = flush_denormals()
             if frames.count * chain.padded < WORTH_RELEASING_GIL:
-                stream = self.advance(&frames, length, work.extra + detour, outputs, &work)
+                stream = self.advance(&frames, length, new, outputs, &work)
             else:
                 with nogil:
-                    stream = self.advance(&frames, length, work.extra + detour, outputs, &work)
+                    stream = self.advance(&frames, length, new, outputs, &work)
             set_float_mode(mode)
         finally:
             self.busy = False
@@ -188,17 +193,16 @@ cdef class Streams:
         return self.commit(update)
 
     cdef Py_ssize_t advance(
-        self, const Frames* frames, Py_ssize_t length, double* scores, Outputs out, Work* work
+        self, const Frames* frames, Py_ssize_t length, Arrivals new, Outputs out, Work* work
     ) noexcept nogil:
         """Returns the number of streams that got through, or -1 if filtering failed."""
         cdef const Chain* chain = self.policy.chain
         cdef Py_ssize_t k
-        if not self.filter_chunk(frames, length, scores, out, work):
+        if not self.run_recursions(frames, length, new, out, work):
             return -1
         for k in range(self.count):
             if not decode_frames(
-                &self.policy, self.survivors + k, scores + k * length * chain.padded, length,
-                &out.release, work,
+                &self.policy, self.survivors + k, &new, length, &out.release, work
             ):
                 return k
             if self.smooth:
@@ -208,28 +212,40 @@ cdef class Streams:
                 )
         return self.count
 
-    cdef bint filter_chunk(
-        self, const Frames* frames, Py_ssize_t length, double* scores, Outputs out, Work* work
+    cdef bint run_recursions(
+        self, const Frames* frames, Py_ssize_t length, Arrivals new, Outputs out, Work* work
     ) noexcept nogil:
         """Blocks run on from one stream into the next, so that short chunks are scored together."""
         cdef const Chain* chain = self.policy.chain
         cdef Py_ssize_t t, stop, count, start = 0, stream_stop = length, summed_stop = length
         cdef double* belief = self.trial_beliefs
         cdef double* summed = belief
+        cdef Py_ssize_t step = POINTERS + chain.n
+        cdef Trellis trellis = Trellis(NULL, 0.0, work.block.work, step, NULL, NULL, NULL)
+        cdef bint from_start
         copy(belief, self.beliefs, self.count * self.belief_step)
         while start < frames.count:
             count, t = min(work.frames, frames.count - start), 0
-            work.block.logs = scores + start * chain.padded
+            trellis.leaders = new.rows + start * step + ON_BEST_PATH
+            trellis.pointers = new.rows + start * step + POINTERS
+            if self.policy.eager:
+                trellis.history = new.history + start * chain.padded
+            if self.policy.legal:
+                work.block.logs = new.scores + start * chain.padded
             if not self.engine.prepare(frames, start, count, work):
                 return False
-            gather_scores(&work.block, count, chain.padded)
+            if self.policy.legal:
+                gather_scores(&work.block, count, chain.padded)
             while t < count:
                 if start + t == stream_stop:
                     belief += self.belief_step
                     stream_stop += length
-                stop = min(count, stream_stop - start)
-                t = filter_frames(
-                    chain, belief, &work.block, t, stop, out.filtered + start * chain.n, self.smooth
+                from_start = self.offset == 0 and start + t == stream_stop - length
+                stop = t + 1 if from_start else min(count, stream_stop - start)
+                trellis.paths = paths_after(chain, belief)
+                t = filter_and_extend(
+                    chain, belief, &trellis, &work.block, t, stop, out.filtered + start * chain.n,
+                    self.smooth, from_start,
                 )
                 if t < stop:
                     return fail(work, IMPOSSIBLE_FRAME, start + t)
@@ -276,7 +292,8 @@ cdef class Streams:
             if rows != NULL:
                 smooth_in_place(chain, rows, tail, &work)
         for k in range(self.count):
-            if not release_tail(&policy, self.survivors + k, &out.release, &work):
+            paths = paths_after(self.policy.chain, self.beliefs + k * self.belief_step)
+            if not release_tail(&policy, self.survivors + k, paths, &out.release, &work):
                 self.abandon(&work, NULL, backup, k, work.failed_frame)
         self.finished = True
         return self.commit(update)

@@ -13,7 +13,6 @@ cdef enum:
     POINTERS = 2
 
 cdef struct Survivors:
-    double* paths
     Window rows
     Window scores  # with `legal`, to search again from the state last released
     Py_ssize_t seen
@@ -21,10 +20,29 @@ cdef struct Survivors:
     Py_ssize_t agreed  # every survivor shares the frames before this one
     int32_t last_released
 
+# New frames, as the max-plus recursion leaves them. Each pointer advances.
+cdef struct Arrivals:
+    int32_t* rows  # each with its frame's best state as ON_BEST_PATH
+    double* scores  # with `legal`
+    double* history  # with `eager`: the scores of the paths
+
 # Where released states go; both pointers advance. `certain` is NULL without `eager`.
 cdef struct Release:
     int64_t* path
     cnp.npy_bool* certain
+
+
+cdef inline Py_ssize_t arrivals_size(const Policy* policy, Py_ssize_t frames) noexcept nogil:
+    cdef Py_ssize_t n = policy.chain.n, padded = policy.chain.padded
+    return (policy.legal + policy.eager) * frames * padded + frames * (POINTERS + n) // 2 + padded
+
+
+cdef inline Arrivals arrivals_in(
+    const Policy* policy, Py_ssize_t frames, double* memory
+) noexcept nogil:
+    cdef Py_ssize_t table = frames * policy.chain.padded
+    cdef double* history = memory + policy.legal * table
+    return Arrivals(<int32_t*>(history + policy.eager * table), memory, history)
 
 
 cdef inline int32_t* survivor_row(const Survivors* stream, Py_ssize_t frame) noexcept nogil:
@@ -32,10 +50,10 @@ cdef inline int32_t* survivor_row(const Survivors* stream, Py_ssize_t frame) noe
 
 
 cdef inline void follow_best(
-    int32_t* row, const int32_t* oldest, Py_ssize_t step, int32_t state
+    int32_t* row, const int32_t* oldest, Py_ssize_t step
 ) noexcept nogil:
-    """Trace back from `state`, only as far as where the path joins the previous best."""
-    row[ON_BEST_PATH] = state
+    """Trace back from `row`, only as far as where the path joins the previous best."""
+    cdef int32_t state = row[ON_BEST_PATH]
     while row > oldest:
         state = (row + POINTERS)[state]
         row -= step
@@ -45,16 +63,16 @@ cdef inline void follow_best(
 
 
 cdef Py_ssize_t meet_deadlines(
-    int32_t* row, int32_t* oldest, Py_ssize_t step, Py_ssize_t lag, const int32_t* leaders,
-    Py_ssize_t held, Py_ssize_t count, int64_t* due,
+    int32_t* row, int32_t* oldest, Py_ssize_t step, Py_ssize_t lag, Py_ssize_t held,
+    Py_ssize_t count, int64_t* due,
 ) noexcept nogil:
     """Follow the best path through `count` new rows, and list the states that fall due."""
     cdef Py_ssize_t t, waiting = min(lag - held, count)
     for t in range(waiting):
-        follow_best(row + t * step, oldest, step, leaders[t])
+        follow_best(row + t * step, oldest, step)
     row += waiting * step
     for t in range(count - waiting):
-        follow_best(row, oldest, step, leaders[waiting + t])
+        follow_best(row, oldest, step)
         due[t] = oldest[ON_BEST_PATH]
         row += step
         oldest += step
@@ -86,7 +104,9 @@ cdef inline uint64_t source_bits(const int32_t* pointers, uint64_t members) noex
     return sources
 
 
-cdef void find_agreement(const Chain* chain, Survivors* stream, double* work) noexcept nogil:
+cdef void find_agreement(
+    const Chain* chain, Survivors* stream, const double* paths, double* work
+) noexcept nogil:
     """Advance `agreed`. Sets of survivors only shrink, so an unchanged count ends the search."""
     cdef int32_t* members = <int32_t*>work
     cdef char* listed = <char*>(work + chain.padded)
@@ -95,13 +115,13 @@ cdef void find_agreement(const Chain* chain, Survivors* stream, double* work) no
     cdef int32_t* row
     if n <= 64:
         for i from 0 <= i < n by LANES:
-            bits |= <uint64_t>lanes_below(splat(-INFINITY), load(stream.paths + i)) << i
+            bits |= <uint64_t>lanes_below(splat(-INFINITY), load(paths + i)) << i
         size = count_bits(bits)
     else:
         memset(listed, 0, n)
         for i in range(n):
             members[size] = i
-            size += stream.paths[i] > -INFINITY
+            size += paths[i] > -INFINITY
     while size > 1:
         row = survivor_row(stream, frame)
         if row[SURVIVOR_COUNT] == size or frame == stream.agreed:
@@ -148,16 +168,18 @@ cdef Py_ssize_t find_detour(
     Its states are left at `work.extra`, and its length is returned.
     """
     cdef int32_t* pointers = <int32_t*>(work.extra + frames)
-    cdef Trellis trellis = Trellis(work.posterior, 0.0, pointers, chain.n, NULL, work.block.work)
+    cdef Trellis trellis = Trellis(
+        work.posterior, 0.0, work.block.work, chain.n, pointers, NULL, NULL
+    )
     cdef Rows scores = Rows(<double*>row_of(&stream.scores, stream.released), NULL)
     cdef double score
     fill(trellis.paths, chain.padded, -INFINITY)
     trellis.paths[stream.last_released] = 0.0
-    cdef Py_ssize_t length = extend_paths(chain, &trellis, scores, frames, False)
+    cdef Py_ssize_t length = extend_paths(chain, &trellis, scores, 0, frames, False)
     if not length:
         # No successor explains even the next frame, so the transitions alone decide.
         fill(work.block.scaled, chain.padded, 0.0)
-        length = extend_paths(chain, &trellis, Rows(work.block.scaled, NULL), 1, False)
+        length = extend_paths(chain, &trellis, Rows(work.block.scaled, NULL), 0, 1, False)
     cdef int32_t last = best_last_state(chain, trellis.paths, ending and length == frames, &score)
     if score == -INFINITY:
         last = best_last_state(chain, trellis.paths, False, &score)
@@ -178,14 +200,12 @@ cdef inline void release(
 
 
 cdef bint decode_frames(
-    const Policy* policy, Survivors* stream, const double* scores, Py_ssize_t frames,
-    Release* out, Work* work,
+    const Policy* policy, Survivors* stream, Arrivals* new, Py_ssize_t frames, Release* out,
+    Work* work,
 ) noexcept nogil:
-    """Take padded rows of scores, and release every state that is due."""
+    """Take `frames` arrivals, and release every state that is due."""
     cdef const Chain* chain = policy.chain
     cdef Py_ssize_t t, count, first, due, lag = policy.lag, step = POINTERS + chain.n
-    cdef int32_t* leaders = <int32_t*>work.block.masses
-    cdef Trellis trellis = Trellis(stream.paths, 0.0, NULL, step, leaders, work.block.work)
     cdef int32_t* rows
     cdef int32_t state
     while frames:
@@ -194,23 +214,23 @@ cdef bint decode_frames(
             # Stop at the first deadline that is not agreed on, to look at that moment's survivors.
             count = min(count, stream.agreed + lag + 1 - first)
         rows = <int32_t*>room_for(&stream.rows, stream.released, first, count)
+        memcpy(rows, new.rows, count * stream.rows.row_bytes)
+        new.rows += count * step
         if policy.legal:
             memcpy(
-                room_for(&stream.scores, stream.released, first, count), scores,
+                room_for(&stream.scores, stream.released, first, count), new.scores,
                 count * stream.scores.row_bytes,
             )
-        trellis.pointers = rows + POINTERS
-        t = extend_paths(chain, &trellis, Rows(scores, NULL), count, first == 0)
-        if t < count:
-            return fail(work, IMPOSSIBLE_FRAME, first + t)
+            new.scores += count * chain.padded
         stream.seen += count
         if policy.eager:
             for t in range(count):
                 rows[t * step + SURVIVOR_COUNT] = 0
-            find_agreement(chain, stream, work.block.work)
+            new.history += count * chain.padded
+            find_agreement(chain, stream, new.history - chain.padded, work.block.work)
         due = meet_deadlines(
-            rows, survivor_row(stream, stream.released), step, lag, leaders,
-            first - stream.released, count, out.path,
+            rows, survivor_row(stream, stream.released), step, lag, first - stream.released, count,
+            out.path,
         )
         if due and not (policy.eager or policy.legal):
             stream.released, stream.last_released = stream.released + due, out.path[due - 1]
@@ -228,23 +248,22 @@ cdef bint decode_frames(
                 break  # a detour may still change until the deadline
             release(stream, out, state, True)
         stream.agreed = max(stream.agreed, stream.released)
-        scores += count * chain.padded
         frames -= count
     return True
 
 
 cdef bint release_tail(
-    const Policy* policy, Survivors* stream, Release* out, Work* work
+    const Policy* policy, Survivors* stream, const double* paths, Release* out, Work* work
 ) noexcept nogil:
     """End the stream. Only the best path survives that, so its states are certain."""
     cdef Py_ssize_t t, length
     cdef double score
     cdef int32_t state
+    cdef int32_t* row
     if stream.released < stream.seen:
-        follow_best(
-            survivor_row(stream, stream.seen - 1), survivor_row(stream, stream.released),
-            POINTERS + policy.chain.n, best_last_state(policy.chain, stream.paths, True, &score),
-        )
+        row = survivor_row(stream, stream.seen - 1)
+        row[ON_BEST_PATH] = best_last_state(policy.chain, paths, True, &score)
+        follow_best(row, survivor_row(stream, stream.released), POINTERS + policy.chain.n)
     while stream.released < stream.seen:
         state = survivor_row(stream, stream.released)[ON_BEST_PATH]
         if may_follow(policy, stream, state):

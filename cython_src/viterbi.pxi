@@ -133,102 +133,133 @@ cdef inline int32_t first_reaching(const double* row, Py_ssize_t padded, vec top
         first += 16
 
 
-# Where a run of steps leaves its results. A row of pointers spills up to `padded` values over the
-# rows after it, so it is written in order, into a buffer with that much to spare.
+# Where a run of steps leaves its results, in a row for each frame. A row of pointers spills up to
+# `padded` values over the rows after it, so rows are written in order, with that much to spare.
 cdef struct Trellis:
     double* paths  # the best score into each state, less `shift`
     double shift
-    int32_t* pointers
-    Py_ssize_t pointer_step
-    int32_t* leaders  # the best state after each frame; may be NULL
     double* work
+    Py_ssize_t step  # between rows of `pointers`, and of `leaders`
+    int32_t* pointers
+    int32_t* leaders  # the best state after each frame; may be NULL
+    double* history  # padded rows of `paths`; may be NULL, and needs `leaders`
+
+# What the steps of two states keep in registers. Carrying their row both ways round leaves the
+# recursion just two operations long.
+cdef struct Pair:
+    vec staying
+    vec crossing
+    vec mirrored
+
+
+cdef inline Pair pair_of(const double* panel, const double* row) noexcept nogil:
+    return Pair(
+        by_state(load(panel), load(panel + LANES)), by_state(load(panel + LANES), load(panel)),
+        mirror(load(row)),
+    )
+
+
+cdef inline void note_leader(
+    const Trellis* trellis, const double* paths, vec top, Py_ssize_t t, Py_ssize_t padded
+) noexcept nogil:
+    if trellis.leaders != NULL:
+        trellis.leaders[t * trellis.step] = first_reaching(paths, padded, lane_max(top))
+        if trellis.history != NULL:
+            copy(trellis.history + t * padded, paths, padded)
+
+
+cdef inline bint max_plus_step(
+    const Chain* chain, Trellis* trellis, double* paths, double* following, Pair* pair,
+    const double* scores, Py_ssize_t t, int small,
+) noexcept nogil:
+    """Extend `paths` by frame t, unless that ends them all."""
+    cdef Py_ssize_t v, padded = round_up(small, LANES) if small else chain.padded
+    cdef int32_t* pointers = trellis.pointers + t * trellis.step
+    cdef vec value, stay, cross, low = splat(RECENTRE_BELOW), top = low
+    cdef bint paired = small == 2 and LANES > 1
+    if paired:
+        stay, cross = pair.staying + load(scores), pair.crossing + load(scores)
+        value = larger(pair.mirrored + mirror(stay), load(paths) + mirror(cross))
+        stay, cross, pair.mirrored = load(paths) + stay, pair.mirrored + cross, value
+        store(following, larger(stay, cross))
+        value = (cross - stay) * by_state(splat(1.0), splat(-1.0))  # source 1's lead over 0
+        store_below(pointers, tie(), value)
+    elif small:
+        for v in range(padded // LANES):
+            best_from_panels(chain, paths, small, v * LANES, following, pointers, 1, 2, True)
+    elif chain.log_into != NULL:
+        best_from_matrix(chain, paths, following, pointers)
+    else:
+        best_from_arcs(chain, paths, following, pointers)
+    for v in range(padded // LANES):
+        value = load(following + v * LANES)
+        if not paired:
+            value += load(scores + v * LANES)
+            store(following + v * LANES, value)
+        top = larger(top, value) if v else value
+    note_leader(trellis, following, top, t, padded)
+    if rarely(lanes_below(top, low) == ALL_LANES):
+        top = lane_max(top)
+        if lane(top, 0) == -INFINITY:
+            return False
+        trellis.shift += lane(top, 0)
+        for v in range(padded // LANES):
+            store(following + v * LANES, load(following + v * LANES) - top)
+        pair.mirrored = mirror(load(following))
+    copy(paths, following, padded)
+    return True
 
 
 cdef inline Py_ssize_t max_plus_steps(
-    const Chain* shared, Trellis* trellis, Rows scores, Py_ssize_t t, Py_ssize_t count, int small
+    const Chain* shared_chain, Trellis* shared, Rows scores, Py_ssize_t t, Py_ssize_t stop,
+    int small,
 ) noexcept nogil:
-    cdef Chain chain = shared[0]
+    cdef Chain chain = shared_chain[0]  # copies that stores cannot alias
+    cdef Trellis trellis = shared[0]
     cdef double held[2 * SMALL]
-    cdef Py_ssize_t v, padded = round_up(small, LANES) if small else chain.padded
+    cdef Py_ssize_t padded = round_up(small, LANES) if small else chain.padded
     cdef double* paths = &held[0] if small else trellis.paths
     cdef double* following = &held[SMALL] if small else trellis.work
-    cdef int32_t* leaders = trellis.leaders
-    cdef Py_ssize_t step = trellis.pointer_step
-    cdef int32_t* pointers = trellis.pointers + t * step
-    cdef vec value, staying, crossing, stay, cross, mirrored, low = splat(RECENTRE_BELOW), top = low
-    cdef bint paired = small == 2 and LANES > 1
+    cdef Pair pair
     if small:
         copy(paths, trellis.paths, padded)
-    if paired:
-        staying = by_state(load(chain.log_into), load(chain.log_into + LANES))
-        crossing = by_state(load(chain.log_into + LANES), load(chain.log_into))
-        mirrored = mirror(load(paths))
-    while t < count:
-        if paired:
-            # As in `scaled_steps`, the recursion is then just two operations long.
-            value = load(row_at(scores, t, padded))
-            stay, cross = staying + value, crossing + value
-            value = larger(mirrored + mirror(stay), load(paths) + mirror(cross))
-            stay, cross, mirrored = load(paths) + stay, mirrored + cross, value
-            store(following, larger(stay, cross))
-            value = (cross - stay) * by_state(splat(1.0), splat(-1.0))  # source 1's lead over 0
-            store_below(pointers, tie(), value)
-        elif small:
-            for v in range(padded // LANES):
-                best_from_panels(&chain, paths, small, v * LANES, following, pointers, 1, 2, True)
-        elif chain.log_into != NULL:
-            best_from_matrix(shared, paths, following, pointers)
-        else:
-            best_from_arcs(shared, paths, following, pointers)
-        for v in range(padded // LANES):
-            value = load(following + v * LANES)
-            if not paired:
-                value += load(row_at(scores, t, padded) + v * LANES)
-                store(following + v * LANES, value)
-            top = larger(top, value) if v else value
-        if leaders != NULL:
-            leaders[t] = first_reaching(following, padded, lane_max(top))
-        if rarely(lanes_below(top, low) == ALL_LANES):
-            top = lane_max(top)
-            if lane(top, 0) == -INFINITY:
-                break
-            trellis.shift += lane(top, 0)
-            for v in range(padded // LANES):
-                store(following + v * LANES, load(following + v * LANES) - top)
-            mirrored = mirror(load(following))
-        copy(paths, following, padded)
-        pointers += step
+        pair = pair_of(chain.log_into, paths)
+    while t < stop and max_plus_step(
+        <const Chain*>&chain if small else shared_chain, &trellis, paths, following, &pair,
+        row_at(scores, t, padded), t, small,
+    ):
         t += 1
     if small:
         copy(trellis.paths, paths, padded)
+    shared.shift = trellis.shift
     return t
 
 
 cdef Py_ssize_t extend_paths(
-    const Chain* chain, Trellis* trellis, Rows scores, Py_ssize_t count, bint from_start
+    const Chain* chain, Trellis* trellis, Rows scores, Py_ssize_t t, Py_ssize_t stop,
+    bint from_start,
 ) noexcept nogil:
-    """Take `count` frames. Returns `count`, or the frame before which the paths were left."""
-    cdef Py_ssize_t t = from_start
+    """Take frames t..stop. Returns `stop`, or the frame before which the paths were left."""
     if from_start:
         trellis.shift = add_logs(
-            chain.log_start, row_at(scores, 0, chain.padded), chain.padded, trellis.paths
+            chain.log_start, row_at(scores, t, chain.padded), chain.padded, trellis.paths
         )
         if trellis.shift == -INFINITY:
-            return 0
-        memset(trellis.pointers, 0, chain.n * sizeof(int32_t))
-        if trellis.leaders != NULL:
-            trellis.leaders[0] = first_reaching(trellis.paths, chain.padded, splat(0.0))
+            return t
+        memset(trellis.pointers + t * trellis.step, 0, chain.n * sizeof(int32_t))
+        note_leader(trellis, trellis.paths, splat(0.0), t, chain.padded)
+        t += 1
     if chain.log_into == NULL or chain.height > SMALL:
-        return max_plus_steps(chain, trellis, scores, t, count, 0)
+        return max_plus_steps(chain, trellis, scores, t, stop, 0)
     if chain.height == 2:
-        return max_plus_steps(chain, trellis, scores, t, count, 2)
+        return max_plus_steps(chain, trellis, scores, t, stop, 2)
     if chain.height == 4:
-        return max_plus_steps(chain, trellis, scores, t, count, 4)
+        return max_plus_steps(chain, trellis, scores, t, stop, 4)
     if chain.height == 8 or SMALL == 8:
-        return max_plus_steps(chain, trellis, scores, t, count, 8)
+        return max_plus_steps(chain, trellis, scores, t, stop, 8)
     if chain.n <= 12:
-        return max_plus_steps(chain, trellis, scores, t, count, SMALL - 4)
-    return max_plus_steps(chain, trellis, scores, t, count, SMALL)
+        return max_plus_steps(chain, trellis, scores, t, stop, SMALL - 4)
+    return max_plus_steps(chain, trellis, scores, t, stop, SMALL)
 
 
 cdef int32_t best_last_state(

@@ -11,10 +11,10 @@ cdef inline char* row_of(const Window* window, Py_ssize_t frame) noexcept nogil:
     return window.data + (frame - window.first) * window.row_bytes
 
 
-cdef int enlarge(Window* window, Py_ssize_t capacity, Py_ssize_t spare_bytes) except -1:
+cdef int enlarge(Window* window, Py_ssize_t capacity) except -1:
     cdef void* data
     if window.row_bytes:
-        data = PyMem_Realloc(window.data, capacity * window.row_bytes + spare_bytes)
+        data = PyMem_Realloc(window.data, capacity * window.row_bytes)
         if data == NULL:
             raise MemoryError()
         window.data, window.capacity = <char*>data, capacity
