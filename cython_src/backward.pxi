@@ -196,7 +196,7 @@ cdef void smooth_frames(
 ) noexcept nogil:
     """Fill `block.logs` with posteriors, down from its row `count`, and count the transitions.
 
-    Panel counts lack their factor A[i, j] until `weigh_panel_counts`.
+    Panel counts lack their factor A[i, j] until `Transitions.by_arc`.
     """
     cdef Py_ssize_t t, n = chain.n, padded = chain.padded
     cdef bint may_scale = chain.into != NULL
@@ -222,9 +222,3 @@ cdef void smooth_frames(
                 counts + chain.panel_size if counts != NULL else NULL, block.work,
             )
         count = t
-
-
-cdef void weigh_panel_counts(const Chain* chain, double* counts) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(chain.panel_size):
-        counts[k] *= chain.into[k]

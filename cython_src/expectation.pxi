@@ -7,8 +7,7 @@ SEGMENT_VALUES = 1 << 23
 
 
 @cython.final
-@cython.no_gc
-cdef class Expectation:
+cdef class Expectation(Tables):
     """Sums over sequences. `failed` is the index of the sequence that an error was about."""
 
     cdef Engine engine
@@ -16,7 +15,6 @@ cdef class Expectation:
     cdef Work work
     cdef readonly double log_likelihood
     cdef readonly Py_ssize_t failed
-    cdef cnp.ndarray statistics, counts, boundaries
     cdef double* emission_sums
     cdef double* arc_sums
     cdef double* start_sums
@@ -24,32 +22,37 @@ cdef class Expectation:
 
     def __init__(self, Engine engine not None):
         self.engine, self.chain = engine, engine.chain
-        self.statistics = aligned((engine.scorer.statistics_rows, self.chain.padded), 0.0)
-        self.counts = aligned((engine.transitions.counts_size,), 0.0)
-        self.boundaries = aligned((2, self.chain.padded), 0.0)
-        self.emission_sums, self.arc_sums = doubles(self.statistics), doubles(self.counts)
-        self.start_sums = doubles(self.boundaries)
-        self.end_sums = self.start_sums + self.chain.padded
+        cdef Py_ssize_t padded = self.chain.padded
+        self.emission_sums = self.filled(engine.scorer.statistics_rows * padded, 0.0)
+        self.arc_sums = self.filled(engine.transitions.counts_size, 0.0)
+        self.start_sums, self.end_sums = self.filled(padded, 0.0), self.filled(padded, 0.0)
 
     def totals(self):
         """Expected starts, arc counts and ends, and the (states, rows) emission statistics."""
-        cdef cnp.ndarray counts = self.counts.copy()
-        weigh_panel_counts(self.chain, doubles(counts))
-        starts, ends = self.boundaries[:, :self.chain.n].copy()
-        emission = self.statistics[:, :self.chain.n].T.copy()
-        return starts, self.engine.transitions.by_arc(counts), ends, emission
+        cdef Py_ssize_t i, k, n = self.chain.n, rows = self.engine.scorer.statistics_rows
+        cdef cnp.npy_intp[2] shape = [n, rows]
+        cdef cnp.ndarray starts = empty(n, cnp.NPY_DOUBLE), ends = empty(n, cnp.NPY_DOUBLE)
+        cdef cnp.ndarray arcs = empty(self.engine.transitions.arcs, cnp.NPY_DOUBLE)
+        cdef cnp.ndarray emission = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+        self.engine.transitions.by_arc(self.arc_sums, doubles(arcs))
+        for i in range(n):
+            doubles(starts)[i], doubles(ends)[i] = self.start_sums[i], self.end_sums[i]
+            for k in range(rows):
+                doubles(emission)[i * rows + k] = self.emission_sums[k * self.chain.padded + i]
+        return starts, arcs, ends, emission
 
     def add(self, list sequences, list labels, bint likelihood_only=False):
         """`labels` has, for each sequence, None or int32 states, negative where unknown."""
         cdef Py_ssize_t k, count = len(sequences), longest = 1, n = self.chain.n
-        cdef cnp.ndarray views = np.empty(count * sizeof(Frames), np.uint8)
-        cdef cnp.ndarray addresses = np.zeros(count, np.uintp)
+        cdef cnp.ndarray views = empty(count * sizeof(Frames), cnp.NPY_UINT8)
+        cdef cnp.ndarray addresses = empty(count, cnp.NPY_UINTP)
         cdef Frames* frames = <Frames*>cnp.PyArray_DATA(views)
         cdef const int32_t** states = <const int32_t**>cnp.PyArray_DATA(addresses)
         cdef list held = []
         for k in range(count):
             held.append(self.engine.view(sequences[k], frames + k))
             longest = max(longest, frames[k].count)
+            states[k] = NULL
             if labels[k] is not None:
                 states[k] = checked_states(labels[k], frames[k].count, n)
         # From this size on, keeping each prediction costs less than making it again.

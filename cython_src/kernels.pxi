@@ -1,6 +1,6 @@
 # Every kernel, in one translation unit so that they inline into each other.
 
-from math import isqrt, prod
+from math import isqrt
 
 import numpy as np
 
@@ -25,6 +25,7 @@ include "vector.pxi"
 include "memory.pxi"
 include "products.pxi"
 include "chain.pxi"
+include "transitions.pxi"
 include "belief.pxi"
 include "viterbi.pxi"
 include "scaled_step.pxi"

@@ -26,16 +26,11 @@ cdef inline cnp.ndarray empty(Py_ssize_t size, int kind):
     return cnp.PyArray_EMPTY(1, &length, kind, 0)
 
 
-cdef cnp.ndarray aligned(shape, double value):
-    """A filled array that starts on a cache line."""
-    cdef Py_ssize_t size = prod(shape)
-    cdef cnp.ndarray spare = empty(size + 8, cnp.NPY_DOUBLE)
-    fill(doubles(spare), size + 8, value)
-    cdef Py_ssize_t skip = cache_aligned(doubles(spare)) - doubles(spare)
-    return spare[skip:skip + size].reshape(shape)
+cdef inline cnp.ndarray contiguous(values, int kind):
+    return cnp.PyArray_FROM_OTF(values, kind, cnp.NPY_ARRAY_IN_ARRAY)
 
 
-cdef class Parameters:
+cdef class Tables:
     """Owns the arrays that a kernel reads through raw pointers."""
 
     cdef list arrays
@@ -47,25 +42,47 @@ cdef class Parameters:
         self.arrays.append(array)
         return cnp.PyArray_DATA(array)
 
+    cdef double* filled(self, Py_ssize_t size, double value) except NULL:
+        """A new table that starts on a cache line."""
+        cdef double* table = cache_aligned(self.keep(empty(size + 8, cnp.NPY_DOUBLE)))
+        fill(table, size, value)
+        return table
+
     cdef double* rows(self, table, Py_ssize_t padded, double filler) except NULL:
         """Keep `table`, whose last axis is the state, with that axis padded."""
-        result = aligned((*table.shape[:table.ndim - 1], padded), filler)
-        result[..., :table.shape[table.ndim - 1]] = table
-        return <double*>self.keep(result)
+        cdef cnp.ndarray values = contiguous(table, cnp.NPY_DOUBLE)
+        cdef Py_ssize_t k, n = cnp.PyArray_DIM(values, values.ndim - 1)
+        cdef Py_ssize_t count = cnp.PyArray_SIZE(values) // n
+        cdef double* out = self.filled(count * padded, filler)
+        for k in range(count):
+            memcpy(out + k * padded, doubles(values) + k * n, min(n, padded) * sizeof(double))
+        return out
+
+    cdef double* log_rows(self, probabilities, Py_ssize_t padded) except NULL:
+        cdef double* out = self.rows(probabilities, padded, 0.0)
+        cdef Py_ssize_t k, n = probabilities.shape[probabilities.ndim - 1]
+        for k in range(probabilities.size // n * padded):
+            out[k] = log(out[k]) if out[k] else -INFINITY
+        return out
 
     cdef double* panels(self, table, Py_ssize_t padded, filler=None) except NULL:
         """Keep a (states, entries) table as [vector][entry][lane], the order kernels read it in."""
-        cdef const double[:, :] values = table
-        cdef Py_ssize_t i, k, n = values.shape[0], entries = values.shape[1]
-        cdef const double[:] padding = np.zeros(entries) if filler is None else filler
-        cdef cnp.ndarray result = aligned((padded * entries,), 0.0)
-        cdef double* out = doubles(result)
-        for i in range(padded):
+        cdef cnp.ndarray values = contiguous(table, cnp.NPY_DOUBLE)
+        cdef Py_ssize_t i, k, n = len(values), entries = cnp.PyArray_SIZE(values) // n
+        cdef cnp.ndarray padding = None if filler is None else contiguous(filler, cnp.NPY_DOUBLE)
+        cdef double* out = self.filled(padded * entries, 0.0)
+        cdef const double* row
+        for i in range(min(n, padded) if filler is None else padded):
+            row = doubles(values) + i * entries if i < n else doubles(padding)
             for k in range(entries):
-                out[(i // LANES * entries + k) * LANES + i % LANES] = (
-                    values[i, k] if i < n else padding[k]
-                )
-        return <double*>self.keep(result)
+                out[panel_place(k, i, entries)] = row[k]
+        return out
+
+
+cdef inline Py_ssize_t panel_place(
+    Py_ssize_t row, Py_ssize_t state, Py_ssize_t height
+) noexcept nogil:
+    return (state // LANES * height + row) * LANES + state % LANES
 
 
 cdef inline double* take(double** cursor, Py_ssize_t size) noexcept nogil:

@@ -68,19 +68,22 @@ cdef class Sequence:
         """(T - 1, arcs): the probability that each step took each arc."""
         cdef Transitions transitions = self.engine.transitions
         cdef Py_ssize_t t, size = transitions.counts_size, steps = max(self.frames.count - 1, 0)
-        cdef cnp.ndarray table = self.new_table(), counts = np.zeros((steps, size))
+        cdef cnp.ndarray table = self.new_table(), result = np.empty((steps, transitions.arcs))
+        cdef cnp.ndarray memory = empty(size, cnp.NPY_DOUBLE)
         cdef double* rows = doubles(table)
-        cdef double* step_counts = doubles(counts)
+        cdef double* counts = doubles(memory)
+        cdef double* out = doubles(result)
         cdef unsigned int mode
         self.forward(rows, KEEP_FOR_SMOOTHING)
         self.work.frames = 1
         with nogil:
             mode = flush_denormals()
             for t in range(steps - 1, -1, -1):
-                smooth_block(self.chain, rows, t + 1, False, step_counts + t * size, &self.work)
-                weigh_panel_counts(self.chain, step_counts + t * size)
+                fill(counts, size, 0.0)
+                smooth_block(self.chain, rows, t + 1, False, counts, &self.work)
+                transitions.by_arc(counts, out + t * transitions.arcs)
             set_float_mode(mode)
-        return transitions.by_arc(counts)
+        return result
 
     def viterbi(self, cnp.ndarray labels=None):
         """The best path, among those through `labels` wherever one is not negative."""

@@ -14,7 +14,7 @@ cdef inline double* paths_after(const Chain* chain, const double* belief) noexce
 
 
 @cython.final
-cdef class Streams:
+cdef class Streams(Tables):
     """`encode(chunk, offset)` turns any input into (streams * T, D) numbers."""
 
     cdef Engine engine
@@ -24,7 +24,6 @@ cdef class Streams:
     cdef bint banked, smooth, takes_arrays, busy
     cdef readonly bint finished
     cdef readonly Py_ssize_t offset
-    cdef cnp.ndarray memory
     cdef double* beliefs
     cdef double* trial_beliefs
     cdef Survivors* survivors
@@ -38,7 +37,6 @@ cdef class Streams:
             raise ValueError("invalid stream options")
         cdef const Chain* chain = engine.chain
         cdef Py_ssize_t k, size = round_up(belief_size(chain) + chain.padded, 8)
-        self.memory = aligned((2 * count * size,), 0.0)
         self.survivors = <Survivors*>PyMem_Calloc(count, sizeof(Survivors))
         self.smoothers = <Smoother*>PyMem_Calloc(count, sizeof(Smoother))
         if self.survivors == NULL or self.smoothers == NULL:
@@ -46,7 +44,7 @@ cdef class Streams:
         self.count, self.banked, self.smooth = count, banked, smooth
         self.takes_arrays = takes_arrays
         self.policy, self.belief_step = Policy(chain, lag, eager, legal), size
-        self.beliefs = doubles(self.memory)
+        self.beliefs = self.filled(2 * count * size, 0.0)
         self.trial_beliefs = self.beliefs + count * size
         for k in range(count):
             begin_belief(chain, self.beliefs + k * size)

@@ -139,7 +139,7 @@ cdef void find_agreement(
 cdef bint has_arc(const Chain* chain, int32_t source, int32_t target) noexcept nogil:
     cdef Py_ssize_t slot, place, v = target // LANES
     if chain.log_into != NULL:
-        return chain.log_into[(v * chain.height + source) * LANES + target % LANES] > -INFINITY
+        return chain.log_into[panel_place(source, target, chain.height)] > -INFINITY
     for slot in range(chain.first_slot[v], chain.first_slot[v + 1]):
         place = slot * LANES + target % LANES
         if chain.sources[place] == source and chain.log_weights[place] > -INFINITY:

@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Iterable
-from typing import Any, ClassVar, NoReturn
+from functools import cache, cached_property
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,13 +34,29 @@ class Frozen:
     def arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.parameters}
 
+    def trusted(self, **changes: object) -> Self:
+        """A copy with changes that need no checks. Training checks the model that it ends in."""
+        kind = type(self)
+        result = object.__new__(kind)
+        result.__dict__.update(self.__dict__)
+        for name in _cached_names(kind):
+            result.__dict__.pop(name, None)
+        for name, value in changes.items():
+            result.__dict__[name] = read_only(value) if isinstance(value, np.ndarray) else value
+        return result
+
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return type(self), tuple(self.arguments().values())
 
 
+@cache
+def _cached_names(kind: type) -> list[str]:
+    return [name for name in dir(kind) if isinstance(getattr(kind, name), cached_property)]
+
+
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """A view that cannot be made writeable again."""
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array.view()
 
 

@@ -135,16 +135,6 @@ class HMM(Frozen):
         """A model with some constructor arguments changed."""
         return type(self)(**self.arguments() | changes)
 
-    def reestimated(
-        self, start: Floats, arcs: Arcs, emission: Emission, end: Floats | None
-    ) -> Self:
-        """For the M-step. Nothing is checked here; training checks the model that it ends in."""
-        model = object.__new__(type(self))
-        model._set(**{name: getattr(self, name) for name in HMM.__annotations__})  # no caches
-        last = None if end is None else read_only(end)
-        model._set(start=read_only(start), arcs=arcs, emission=emission, end=last)
-        return model
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, atomically. `streamhmm.load` restores every bit."""
         from streamhmm.io.model_file import save

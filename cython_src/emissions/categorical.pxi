@@ -14,13 +14,18 @@ cdef class CategoricalScorer(Scorer):
         self.set_shape(len(probabilities), 1)
         self.symbols, self.first = probabilities.shape[1], first
         self.statistics_rows = self.symbols + 1
-        table = np.vstack([probabilities.T, np.ones(self.n)])
-        best = table.max(axis=1, keepdims=True)
-        best[best == 0] = 1
-        scaled = table / best
-        self.logs = self.rows(safe_log(scaled), self.padded, -INFINITY)
-        self.scaled = self.rows(np.where(scaled < DBL_MIN, 0.0, scaled), self.padded, 0.0)
-        self.shifts = <double*>self.keep(np.log(best))
+        cdef Py_ssize_t j, k, rows = self.symbols + 1, padded = self.padded
+        cdef double* scaled = self.rows(np.vstack([probabilities.T, np.ones(self.n)]), padded, 0.0)
+        cdef double* logs = self.filled(rows * padded, -INFINITY)
+        cdef double* shifts = self.filled(rows, 0.0)
+        cdef double best
+        self.logs, self.scaled, self.shifts = logs, scaled, shifts
+        for k in range(rows):
+            best = lane(row_max(scaled + k * padded, padded), 0) or 1.0
+            shifts[k] = log(best)
+            for j in range(k * padded, k * padded + self.n):
+                logs[j] = log(scaled[j] / best)
+                scaled[j] = if_normal(scaled[j] / best)
 
     cdef Py_ssize_t scratch_size(self, Py_ssize_t count) noexcept nogil:
         return count

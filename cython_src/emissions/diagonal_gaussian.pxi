@@ -34,12 +34,20 @@ cdef class DiagonalGaussianScorer(GaussianScorer):
     def __init__(self, means, variances, centres, Py_ssize_t padded=0):
         self.set_shape(len(means), means.shape[1], padded)
         self.statistics_rows = 3 * self.width
-        normalisers = -0.5 * (np.log(variances) + log(2 * M_PI))
         self.means = self.panels(means, self.padded)
         self.centres = self.means if centres is means else self.panels(centres, self.padded)
-        self.curvatures = self.panels(-0.5 / variances, self.padded)
-        self.normalisers = self.panels(normalisers, self.padded)
-        self.constants = self.rows(normalisers.sum(axis=1), self.padded, -INFINITY)
+        cdef double* curvatures = self.panels(variances, self.padded)
+        cdef double* normalisers = self.filled(self.padded * self.width, 0.0)
+        cdef double* constants = self.filled(self.padded, -INFINITY)
+        cdef Py_ssize_t i, d, place
+        self.curvatures, self.normalisers, self.constants = curvatures, normalisers, constants
+        fill(constants, self.n, 0.0)
+        for i in range(self.n):
+            for d in range(self.width):
+                place = panel_place(d, i, self.width)
+                normalisers[place] = -0.5 * (log(curvatures[place]) + log(2 * M_PI))
+                curvatures[place] = -0.5 / curvatures[place]
+                constants[i] += normalisers[place]
 
     cdef inline Py_ssize_t score_tiles(
         self, const double* x, Py_ssize_t t, Py_ssize_t count, Py_ssize_t j, double* out,

@@ -13,7 +13,7 @@ cdef class MixtureScorer(Scorer):
         self.set_shape(len(weights), gaussians.width)
         self.gaussians, self.components = gaussians, weights.shape[1]
         self.statistics_rows = self.components * (1 + gaussians.statistics_rows)
-        self.log_weights = self.rows(safe_log(weights.T), self.padded, -INFINITY)
+        self.log_weights = self.log_rows(weights.T, self.padded)
 
     cdef Py_ssize_t scratch_size(self, Py_ssize_t count) noexcept nogil:
         return count * self.gaussians.padded + 8 + self.gaussians.scratch_size(count)

@@ -53,7 +53,8 @@ cdef class PoissonScorer(Scorer):
         self.statistics_rows = 2 * self.width
         self.minus_rates = self.panels(-rates, self.padded)
         # Finite, since a count of zero is certain at a rate of zero, and 0 * -inf is NaN.
-        self.log_rates = self.panels(np.maximum(safe_log(rates), -DBL_MAX), self.padded)
+        logs = np.log(rates, out=np.full(rates.shape, -DBL_MAX), where=rates > 0)
+        self.log_rates = self.panels(logs, self.padded)
         self.blank = self.rows(np.zeros(self.n), self.padded, -INFINITY)
 
     cdef Py_ssize_t scratch_size(self, Py_ssize_t count) noexcept nogil:

@@ -3,7 +3,7 @@
 cdef double LARGEST = LARGEST_VALUE
 
 
-cdef class Scorer(Parameters):
+cdef class Scorer(Tables):
     cdef readonly Py_ssize_t n, padded, width
     # Statistics are this many rows of `padded` values.
     cdef readonly Py_ssize_t statistics_rows

@@ -18,9 +18,6 @@ from streamhmm.kernels import LARGEST_VALUE
 if TYPE_CHECKING:
     from streamhmm.kernels.interface import Scorer
 
-# Less expected evidence than this is none: the parameters it would set are kept instead.
-STARVED = 1e-100
-
 
 @dataclass(frozen=True)
 class Rules:
@@ -145,7 +142,8 @@ class Emission(Frozen, ABC):
     def take(self, states: Integers) -> Self:
         """The emission whose state k is this one's `states[k]`."""
         arguments = self.arguments().items()
-        return self.replace(**{k: v[states] for k, v in arguments if isinstance(v, np.ndarray)})
+        rows = {k: v[states] for k, v in arguments if isinstance(v, np.ndarray)}
+        return self.trusted(**rows, n_states=self.n_states and len(states))
 
     def unfixed(self, rules: Rules, **counts: int) -> int:
         return sum(count for name, count in counts.items() if name not in rules.fixed)
@@ -157,19 +155,6 @@ class Emission(Frozen, ABC):
 
 def first_wrong(wrong: NDArray[np.bool_], wanted: str) -> tuple[int, str] | None:
     return (int(wrong.argmax()), wanted) if wrong.any() else None
-
-
-def ratio(numerator: Any, count: Any, otherwise: Any) -> Floats:
-    """numerator / count, or `otherwise` where the count is starved."""
-    result: Floats = np.where(count > STARVED, numerator / np.maximum(count, STARVED), otherwise)
-    return result
-
-
-def normalised(counts: Floats, previous: Floats, pseudocount: float) -> Floats:
-    """Rows of counts as probabilities. Zeros stay zero, and a row with no evidence is kept."""
-    seen = counts.sum(axis=-1, keepdims=True) > STARVED
-    counts = (counts + pseudocount) * (previous > 0)
-    return ratio(counts, counts.sum(axis=-1, keepdims=True) * seen, previous)
 
 
 def free_probabilities(rows: Floats) -> int:

@@ -16,13 +16,13 @@ from streamhmm.emissions.base import (
     choose,
     first_wrong,
     free_probabilities,
-    normalised,
     opposite_steps,
     sum_of_logs,
 )
 from streamhmm.errors import Error
 from streamhmm.frames import is_missing
 from streamhmm.kernels import kernels_for
+from streamhmm.kernels.estimates import normalised
 
 if TYPE_CHECKING:
     from streamhmm.kernels.interface import Scorer
@@ -86,7 +86,7 @@ class Categorical(Emission):
         if "probabilities" in rules.fixed:
             return self
         counts = statistics[:, :-1]
-        return self.replace(probabilities=normalised(counts, self.probabilities, rules.pseudocount))
+        return self.trusted(probabilities=normalised(counts, self.probabilities, rules.pseudocount))
 
     def free_parameters(self, rules: Rules) -> int:
         return self.unfixed(rules, probabilities=free_probabilities(self.probabilities))

@@ -8,16 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.checks import Floats, Integers, numbers, read_only, require
-from streamhmm.emissions.base import (
-    STARVED,
-    Emission,
-    Rules,
-    frames_by_state,
-    opposite_steps,
-    ratio,
-)
+from streamhmm.emissions.base import Emission, Rules, frames_by_state, opposite_steps
 from streamhmm.errors import Error
 from streamhmm.kernels import LARGEST_VALUE, kernels_for
+from streamhmm.kernels.estimates import STARVED, ratio, recentred, scatter, variance
 
 if TYPE_CHECKING:
     from streamhmm.kernels.interface import Scorer
@@ -67,34 +61,28 @@ class Gaussian(Emission):
             lower = np.tril(statistics[:, 1 + d :].reshape(n, side, side)[:, :d, :d])
             squares = lower + np.tril(lower, -1).transpose(0, 2, 1)
         else:
-            counts, sums, squares = statistics.reshape(n, 3, d).transpose(1, 0, 2)
-        shifts = ratio(sums, counts, 0.0)
-        means = self.means
-        if "means" not in rules.fixed:
-            means = np.where(counts > STARVED, anchor.means + shifts, means)
+            counts, sums, squares = statistics[:, :d], statistics[:, d:-d], statistics[:, -d:]
+        may_move = float("means" not in rules.fixed)
+        means, shifts, gaps = recentred(sums, counts, anchor.means, self.means, may_move)
         if "covariances" in rules.fixed:
-            return self.replace(means=means)
+            return self.trusted(means=means)
 
-        # The scatter about the data's mean, plus that mean's distance from the one in use.
-        gaps = shifts - (means - anchor.means)
         if full:
             counts = counts[:, :, None]
-            scatter = squares + counts * (_outer(gaps) - _outer(shifts))
+            spread = squares + counts * (_outer(gaps) - _outer(shifts))
         else:
-            scatter = squares + counts * (gaps**2 - shifts**2)
+            spread = scatter(squares, counts, shifts, gaps)
         floors = rules.variance_floors
         if rules.covariance == "tied":
-            scatter, counts = scatter.sum(axis=0), counts.sum(axis=0)
+            spread, counts = spread.sum(axis=0), counts.sum(axis=0)
         elif rules.covariance == "spherical":
-            scatter, counts = scatter.sum(axis=1)[:, None], counts.sum(axis=1)[:, None]
+            spread, counts = spread.sum(axis=1)[:, None], counts.sum(axis=1)[:, None]
             floors = floors.mean()
-        estimates = ratio(scatter, counts, self.covariances)
-        # A floor never excludes the present value, or a step could lower the likelihood.
-        if full:
-            floored = _floor_matrices(estimates, floors, self.covariances)
-        else:
-            floored = np.maximum(estimates, np.minimum(floors, self.covariances))
-        return type(self)(means, np.where(counts > STARVED, floored, self.covariances))
+        present = self.covariances
+        if not full:
+            return self.trusted(means=means, covariances=variance(spread, counts, floors, present))
+        floored = _floor_matrices(ratio(spread, counts, present), floors, present)
+        return self.trusted(means=means, covariances=np.where(counts > STARVED, floored, present))
 
     def free_parameters(self, rules: Rules) -> int:
         n, d = self.means.shape

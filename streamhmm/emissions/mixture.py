@@ -14,11 +14,11 @@ from streamhmm.emissions.base import (
     Rules,
     choose,
     free_probabilities,
-    normalised,
     sum_of_logs,
 )
 from streamhmm.emissions.gaussian import Gaussian, checked_covariances, checked_means
 from streamhmm.kernels import kernels_for
+from streamhmm.kernels.estimates import normalised
 
 if TYPE_CHECKING:
     from streamhmm.kernels.interface import Scorer
@@ -43,9 +43,10 @@ class GaussianMixture(Emission):
     def _components(self) -> Gaussian:
         """Component k of state i, as state i * K + k."""
         count = self.weights.size
-        return Gaussian(
-            self.means.reshape(count, -1),
-            self.covariances.reshape(count, *self.covariances.shape[2:]),
+        return object.__new__(Gaussian).trusted(
+            means=self.means.reshape(count, -1),
+            covariances=self.covariances.reshape(count, *self.covariances.shape[2:]),
+            n_states=count,
         )
 
     def width(self, n_states: int) -> int:
@@ -72,12 +73,11 @@ class GaussianMixture(Emission):
             weights = normalised(statistics[:, :k], weights, rules.pseudocount)
         return self._from_components(weights, parts)
 
-    @classmethod
-    def _from_components(cls, weights: Floats, parts: Gaussian) -> Self:
-        return cls(
-            weights,
-            parts.means.reshape(*weights.shape, -1),
-            parts.covariances.reshape(*weights.shape, *parts.covariances.shape[1:]),
+    def _from_components(self, weights: Floats, parts: Gaussian) -> Self:
+        return self.trusted(
+            weights=weights,
+            means=parts.means.reshape(*weights.shape, -1),
+            covariances=parts.covariances.reshape(*weights.shape, *parts.covariances.shape[1:]),
         )
 
     def grown(self, components: int, generator: np.random.Generator) -> Self:

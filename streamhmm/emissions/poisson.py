@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.checks import Floats, Integers, numbers, require
-from streamhmm.emissions.base import Emission, Rules, first_wrong, opposite_steps, ratio
+from streamhmm.emissions.base import Emission, Rules, first_wrong, opposite_steps
 from streamhmm.kernels import LARGEST_VALUE, kernels_for
+from streamhmm.kernels.estimates import ratio
 
 if TYPE_CHECKING:
     from streamhmm.kernels.interface import Scorer
@@ -44,7 +45,7 @@ class Poisson(Emission):
         present, totals = np.split(statistics, 2, axis=1)
         # The pseudo-count is a floor on the events seen, so that one more is never impossible.
         lowest = np.minimum(rules.pseudocount / np.maximum(present, 1), self.rates)
-        return type(self)(np.maximum(ratio(totals, present, self.rates), lowest))
+        return self.trusted(rates=np.maximum(ratio(totals, present, self.rates), lowest))
 
     def free_parameters(self, rules: Rules) -> int:
         return self.unfixed(rules, rates=self.rates.size)

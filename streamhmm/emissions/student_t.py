@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.checks import Floats, Integers, numbers, read_only, require
-from streamhmm.emissions.base import STARVED, Emission, Rules, opposite_steps, ratio
+from streamhmm.emissions.base import Emission, Rules, opposite_steps
 from streamhmm.emissions.gaussian import checked_means
 from streamhmm.kernels import kernels_for
+from streamhmm.kernels.estimates import STARVED, ratio, recentred, scatter, variance
 
 if TYPE_CHECKING:
     from streamhmm.kernels.interface import Scorer
@@ -60,19 +61,17 @@ class StudentT(Emission):
         """EM on each value's hidden precision, whose mean is (degrees + 1) / degrees * q."""
         counts, shares, sums, squares, logs = np.split(statistics, 5, axis=1)
         gain = (self.degrees + 1) / self.degrees
-        shifts = ratio(sums, shares, 0.0)
-        means, scales, degrees = self.means, self.scales, self.degrees
-        if "means" not in rules.fixed:
-            means = np.where(shares > STARVED, anchor.means + shifts, means)
+        may_move = float("means" not in rules.fixed)
+        means, shifts, gaps = recentred(sums, shares, anchor.means, self.means, may_move)
+        scales, degrees = self.scales, self.degrees
         if "scales" not in rules.fixed:
-            gaps = shifts - (means - anchor.means)
-            variances = ratio(gain * (squares + shares * (gaps**2 - shifts**2)), counts, 0.0)
-            floored = np.sqrt(np.maximum(variances, np.minimum(rules.variance_floors, scales**2)))
+            spread = gain * scatter(squares, shares, shifts, gaps)
+            floored = np.sqrt(variance(spread, counts, rules.variance_floors, scales**2))
             scales = np.where(shares > STARVED, floored, scales)
         if "degrees" not in rules.fixed:
             learned = _likeliest_degrees(degrees, ratio(gain * shares + logs, counts, 1.0))
             degrees = np.where(counts > STARVED, learned, degrees)
-        return type(self)(means, scales, degrees)
+        return self.trusted(means=means, scales=scales, degrees=degrees)
 
     def free_parameters(self, rules: Rules) -> int:
         size = self.means.size

@@ -8,6 +8,7 @@ from streamhmm.checks import names, whole_number
 from streamhmm.errors import Error
 from streamhmm.model import HMM
 from streamhmm.training.corpus import Corpus
+from streamhmm.training.maximisation import checked
 from streamhmm.training.recordings import as_recordings
 from streamhmm.training.result import FitResult, Interrupted, Progress
 from streamhmm.training.settings import Settings, one_of
@@ -81,7 +82,7 @@ def fit(
                 return trainer.from_model(init, columns)
             return trainer.from_scratch(n_states, columns, criterion)
         except KeyboardInterrupt:
-            raise Interrupted(trainer.best) from None
+            raise Interrupted(trainer.best and checked(trainer.best)) from None
 
 
 def _reporter(

@@ -2,35 +2,42 @@
 
 import numpy as np
 
-from streamhmm.emissions.base import (
-    STARVED,
-    Emission,
-    Rules,
-    free_probabilities,
-    normalised,
-    ratio,
-    sum_of_logs,
-)
+from streamhmm.checks import Floats
+from streamhmm.emissions.base import Emission, Rules, free_probabilities, sum_of_logs
+from streamhmm.kernels.estimates import normalised
 from streamhmm.model import HMM
 from streamhmm.training.statistics import Statistics
 
 
 def maximise(model: HMM, statistics: Statistics, anchor: Emission, rules: Rules) -> HMM:
-    n, start, end, emission = model.n_states, model.start, model.end, model.emission
-    sources, _, probabilities = model.arcs
+    start, arcs, end, emission = model.start, model.arcs, model.end, model.emission
     if "start" not in rules.fixed:
         start = normalised(statistics.starts, start, rules.pseudocount)
     if "transitions" not in rules.fixed:
-        may_end = np.zeros(n) if end is None else end > 0
-        evidence = np.bincount(sources, statistics.arcs, n) + statistics.ends * may_end
-        options = np.bincount(sources, minlength=n) + may_end
-        totals = (evidence + rules.pseudocount * options) * (evidence > STARVED)
-        probabilities = ratio(statistics.arcs + rules.pseudocount, totals[sources], probabilities)
-        if end is not None:
-            end = ratio((statistics.ends + rules.pseudocount) * may_end, totals, end)
+        probabilities, end = _exits(model, statistics, rules.pseudocount)
+        arcs = arcs.reweighed(probabilities)
     if "emission" not in rules.fixed:
         emission = emission.reestimate(statistics.emission, anchor, rules)
-    return model.reestimated(start, model.arcs.reweighed(probabilities), emission, end)
+    return model.trusted(start=start, arcs=arcs, emission=emission, end=end)
+
+
+def _exits(model: HMM, statistics: Statistics, pseudocount: float) -> tuple[Floats, Floats | None]:
+    """The probabilities of the arcs and of the ends."""
+    sources, _, probabilities = model.arcs
+    if model.end is None:
+        return normalised(statistics.arcs, probabilities, pseudocount, sources), None
+    # Ending is one more arc out of each state.
+    rows = np.concatenate([sources, np.arange(model.n_states)])
+    order = rows.argsort(kind="stable")
+    counts = np.concatenate([statistics.arcs, statistics.ends])
+    shares = np.concatenate([probabilities, model.end])
+    shares[order] = normalised(counts[order], shares[order], pseudocount, rows[order])
+    return shares[: len(sources)].copy(), shares[len(sources) :].copy()
+
+
+def checked(model: HMM) -> HMM:
+    """The model through its constructors, which M-steps pass by."""
+    return model.replace(emission=model.emission.transformed(Emission.replace))
 
 
 def log_prior(model: HMM, rules: Rules) -> float:

@@ -14,7 +14,7 @@ from streamhmm.training.diagnosis import diagnose, starved_states
 from streamhmm.training.em import Run, Stepper
 from streamhmm.training.fresh import Starter, in_canonical_order
 from streamhmm.training.labels import UNKNOWN, name_states, state_numbers, without_placeholder
-from streamhmm.training.maximisation import free_parameters
+from streamhmm.training.maximisation import checked, free_parameters
 from streamhmm.training.preparation import outline_data, variance_floors
 from streamhmm.training.result import FitResult, Progress
 from streamhmm.training.search import MOST_STEPS
@@ -121,7 +121,7 @@ class Trainer:
                 break
             converged = settings.tol is not None and abs(run.gain()) <= settings.tol
             self._report("training" + suffix, steps, settings.max_iter, run)
-        model = run.model.replace()  # the constructor checks it
+        model = checked(run.model)
         entered, statistics = run.previous or (model, self._pass(model, "baum-welch"))
         occupancy = statistics.occupancy(entered)
         if reorder:
