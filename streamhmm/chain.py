@@ -28,7 +28,7 @@ class Arcs(NamedTuple):
 
     def reweighed(self, probabilities: Floats) -> "Arcs":
         arcs = Arcs(self.sources, self.targets, read_only(probabilities))
-        if probabilities.all():
+        if np.count_nonzero(probabilities) == len(probabilities):
             return arcs
         kept = np.flatnonzero(probabilities)
         return Arcs(*(read_only(column[kept]) for column in arcs))

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
@@ -21,6 +21,12 @@ class Frozen:
     """An immutable object that its constructor's arguments, named in `parameters`, rebuild."""
 
     parameters: ClassVar[tuple[str, ...]] = ()
+    _cached_names: ClassVar[list[str]]
+
+    def __init_subclass__(cls) -> None:
+        cls._cached_names = [
+            name for name in dir(cls) if isinstance(getattr(cls, name, None), cached_property)
+        ]
 
     def _set(self, **values: object) -> None:
         self.__dict__.update(values)
@@ -36,10 +42,9 @@ class Frozen:
 
     def trusted(self, **changes: object) -> Self:
         """A copy with changes that need no checks. Training checks the model that it ends in."""
-        kind = type(self)
-        result = object.__new__(kind)
+        result = object.__new__(type(self))
         result.__dict__.update(self.__dict__)
-        for name in _cached_names(kind):
+        for name in self._cached_names:
             result.__dict__.pop(name, None)
         for name, value in changes.items():
             result.__dict__[name] = read_only(value) if isinstance(value, np.ndarray) else value
@@ -47,11 +52,6 @@ class Frozen:
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return type(self), tuple(self.arguments().values())
-
-
-@cache
-def _cached_names(kind: type) -> list[str]:
-    return [name for name in dir(kind) if isinstance(getattr(kind, name), cached_property)]
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

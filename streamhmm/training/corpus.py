@@ -5,15 +5,17 @@ model has the same bits at any thread count, and on any cluster.
 """
 
 import os
+from bisect import bisect_left
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
+from itertools import accumulate, pairwise
 from math import isqrt
 from operator import add
 from typing import Any, Self, TypeVar
 
 from streamhmm.errors import Error
-from streamhmm.training.recordings import Recording, is_lazy
+from streamhmm.training.recordings import Sources, is_lazy
 from streamhmm.training.shard import Reading, Shard
 from streamhmm.training.statistics import Job, Statistics
 
@@ -25,22 +27,22 @@ MEMORY_BYTES = 256 << 20  # for all lazily loaded data
 
 
 class Corpus:
-    def __init__(self, recordings: list[Recording], threads: int | None, executor: Any) -> None:
+    def __init__(self, sources: Sources, threads: int | None, executor: Any) -> None:
         if executor is not None and not hasattr(executor, "scheduler_info"):
             raise Error(
                 f"executor must be a dask.distributed.Client, not {type(executor).__name__}"
             )
-        groups = _grouped(recordings)
+        groups = _grouped(sources)
         self.reading = Reading()
-        more = f" and {len(recordings) - 1} more" if len(recordings) > 1 else ""
-        self.description = f"{recordings[0].name}{more}"
+        more = f" and {len(sources) - 1} more" if len(sources) > 1 else ""
+        self.description = f"{sources[0].name}{more}"
         self._cluster = executor
         self._shards: list[Any] = [
             Shard(index, group, MEMORY_BYTES // len(groups)) for index, group in enumerate(groups)
         ]
         self._pool: ThreadPoolExecutor | None = None
         self._threads = min(threads or _cores(), len(groups))
-        self._is_lazy = is_lazy(recordings[0].observations)
+        self._is_lazy = is_lazy(sources[0].observations)
         if executor is not None:
             # As a task's result, a shard stays on its worker, and is rebuilt if that one dies.
             self._shards = executor.map(_resident, self._shards, pure=False)
@@ -123,21 +125,22 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _grouped(recordings: list[Recording]) -> list[list[Recording]]:
-    """Runs of recordings of about equal size. One that is not yet loaded counts as a full shard."""
-    sizes = [_size(item.observations) for item in recordings]
-    total = sum(sizes)
+def _grouped(sources: Sources) -> list[Sources]:
+    """Runs of about equal size. An item that is not yet loaded counts as a full shard."""
+    given = sources.observations()
+    sizes = list(map(len if sources.are_alike else _size, given))
+    *starts, total = accumulate(sizes, initial=0)
     # Shards grow in both size and number. A power of two divides evenly among threads.
     wanted = max(min(total // SHARD_FRAMES, isqrt(2 * total // SHARD_FRAMES), MAX_SHARDS), 1)
     count = 1 << wanted.bit_length() - 1
-    if all(is_lazy(item.observations) for item in recordings):
-        count = min(MAX_SHARDS, len(recordings))
-    groups: dict[int, list[Recording]] = {}
-    before = 0
-    for recording, size in zip(recordings, sizes, strict=True):
-        groups.setdefault((before + size // 2) * count // (total + 1), []).append(recording)
-        before += size
-    return list(groups.values())
+    if all(map(is_lazy, given)):
+        count = min(MAX_SHARDS, len(given))
+
+    def shard_of(index: int) -> int:
+        return (starts[index] + sizes[index] // 2) * count // (total + 1)
+
+    cuts = {bisect_left(range(len(given)), shard, key=shard_of) for shard in range(count + 1)}
+    return [sources.part(start, stop) for start, stop in pairwise(sorted(cuts))]
 
 
 def _size(observations: Any) -> int:

@@ -9,7 +9,7 @@ from streamhmm.errors import Error
 from streamhmm.model import HMM
 from streamhmm.training.corpus import Corpus
 from streamhmm.training.maximisation import checked
-from streamhmm.training.recordings import as_recordings
+from streamhmm.training.recordings import as_sources
 from streamhmm.training.result import FitResult, Interrupted, Progress
 from streamhmm.training.settings import Settings, one_of
 from streamhmm.training.trainer import Trainer
@@ -73,9 +73,9 @@ def fit(
     width = init.n_features if init else len(columns) if columns else None
     if width is None and emission == "categorical":
         width = 1
-    recordings = as_recordings(data, labels, width)
+    sources = as_sources(data, labels, width)
 
-    with Corpus(recordings, threads, executor) as corpus, _reporter(progress) as show:
+    with Corpus(sources, threads, executor) as corpus, _reporter(progress) as show:
         trainer = Trainer(corpus, settings, show)
         try:
             if init is not None:

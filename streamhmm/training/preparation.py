@@ -29,7 +29,7 @@ SKETCH_WINDOWS = 128
 def outline_data(corpus: Corpus, width: int | None, features: tuple[str, ...] | None) -> Outline:
     """Also fixes the columns that every sequence must have."""
     corpus.reading = Reading(width or (len(features) if features else None), features)
-    each = corpus.each(Shard.outline, [])
+    each = corpus.each(Shard.outline)
     outline = reduce(add, each)
     if not outline.frames:
         raise Error(f"{corpus.description}: there are no frames to train on")
@@ -67,8 +67,7 @@ def read_as(
     families = settings.families(outline.width)
     columns = [column for column, family in enumerate(families) if family == "categorical"]
     if settings.symbols is None:
-        seen = reduce(add, corpus.each(Shard.outline, columns)).symbols if columns else {}
-        symbols = {column: _sorted_symbols(seen[column], column) for column in columns}
+        symbols = {column: _sorted_symbols(corpus, column) for column in columns}
     elif columns:
         symbols = dict(zip(columns, repeat(list(settings.symbols))))
     else:
@@ -87,7 +86,8 @@ def one_state(emission: Emission, outline: Outline) -> HMM:
     return connected(emission, n, 0.0).replace(features=outline.features)
 
 
-def _sorted_symbols(seen: frozenset[Any], column: int) -> list[Any]:
+def _sorted_symbols(corpus: Corpus, column: int) -> list[Any]:
+    seen = frozenset[Any]().union(*corpus.each(Shard.symbols, column))
     if len({isinstance(symbol, str) for symbol in seen}) > 1:
         raise Error(f"column {column} mixes text and numbers as symbols")
     return sorted(seen)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,33 +22,62 @@ class Recording:
 
 
 def is_lazy(observations: object) -> bool:
-    return type(observations) is not np.ndarray and (
-        isinstance(observations, str | os.PathLike) or callable(observations)
-    )
+    return isinstance(observations, str | os.PathLike) or callable(observations)
 
 
-def as_recordings(data: Any, labels: Any, width: int | None) -> list[Recording]:
-    """One named Recording for each item of `data`. Paths and callables are not yet loaded."""
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """Items of the data as they were given. There may be millions, so none is touched early."""
+
+    items: Sequence[Any]
+    labels: Sequence[Any] | None
+    are_alike: bool  # unlabelled plain arrays of one type and width, none of them empty
+    first: int = 0  # the number of the first item among all
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: int) -> Recording:
+        """A named Recording. A path or a callable is not yet loaded."""
+        item = self.items[index]
+        given = item if isinstance(item, Recording) else Recording(item)
+        is_path = isinstance(given.observations, str | os.PathLike)
+        name = os.fspath(given.observations) if is_path else f"sequence {self.first + index}"
+        labels = None if self.labels is None else self.labels[index]
+        labels = given.labels if labels is None else labels
+        return Recording(given.observations, labels, given.name or name, given.features)
+
+    def observations(self) -> Sequence[Any]:
+        if self.are_alike:
+            return self.items
+        return [item.observations if isinstance(item, Recording) else item for item in self.items]
+
+    def part(self, start: int, stop: int) -> "Sources":
+        labels = None if self.labels is None else self.labels[start:stop]
+        return Sources(self.items[start:stop], labels, self.are_alike, self.first + start)
+
+
+def as_sources(data: Any, labels: Any, width: int | None) -> Sources:
     if isinstance(data, Iterator):
         data = list(data)
     if _is_one_sequence(data, width):
         is_listed = isinstance(labels, list | tuple) and len(labels) == 1 and np.ndim(labels[0])
         data, labels = [data], labels if is_listed or labels is None else [labels]
+    items = list(data)
     if labels is None:
-        labels = [None] * len(data)
-    if len(labels) != len(data):
-        raise Error(f"there are {len(data)} sequences, but labels for {len(labels)}")
-    recordings = []
-    for index, (item, own_labels) in enumerate(zip(data, labels, strict=True)):
-        if type(item) is np.ndarray:  # there may be millions
-            recordings.append(Recording(item, own_labels, f"sequence {index}"))
-            continue
-        given = item if isinstance(item, Recording) else Recording(item)
-        is_path = isinstance(given.observations, str | os.PathLike)
-        name = given.name or (os.fspath(given.observations) if is_path else f"sequence {index}")
-        own_labels = given.labels if own_labels is None else own_labels
-        recordings.append(Recording(given.observations, own_labels, name, given.features))
-    return recordings
+        return Sources(items, None, _are_alike(items))
+    if len(labels) != len(items):
+        raise Error(f"there are {len(items)} sequences, but labels for {len(labels)}")
+    return Sources(items, list(labels), False)
+
+
+def _are_alike(items: list[Any]) -> bool:
+    return (
+        set(map(type, items)) == {np.ndarray}
+        and set(map(attrgetter("dtype", "ndim"), items)) == {(items[0].dtype, 2)}
+        and all(map(len, items))
+        and len({x.shape[1] for x in items}) == 1
+    )
 
 
 def _is_one_sequence(data: Any, width: int | None) -> bool:

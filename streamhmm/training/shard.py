@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from streamhmm.errors import Error
 from streamhmm.frames import as_array, as_frames, match_columns
 from streamhmm.model import HMM
 from streamhmm.training.labels import Labels, read_labels
-from streamhmm.training.recordings import Recording, loaded, named
+from streamhmm.training.recordings import Recording, Sources, loaded, named
 from streamhmm.training.statistics import Job, Path, SequenceError, Statistics, expect
 from streamhmm.training.survey import (
     Outline,
@@ -54,7 +54,7 @@ class Shard:
     What is loaded past `memory_bytes` goes to a temporary memory-mapped file.
     """
 
-    def __init__(self, index: int, sources: list[Recording], memory_bytes: int) -> None:
+    def __init__(self, index: int, sources: Sources, memory_bytes: int) -> None:
         self._index, self._sources, self._memory_bytes = index, sources, memory_bytes
         self._encoded: list[NDArray[Any]] | None = None
         self._paths: list[Path | None] = []
@@ -67,10 +67,7 @@ class Shard:
         sequences, spilled, room = [], [], self._memory_bytes
         with ExitStack() as cleanup:
             file = None
-            for source in self._sources:
-                if type(source.observations) is np.ndarray:  # there may be millions
-                    sequences.append(_prepared(source))
-                    continue
+            for source in map(self._sources.__getitem__, range(len(self._sources))):
                 for recording in loaded(source):
                     sequences.append(sequence := _prepared(recording))
                     x = sequence.frames
@@ -90,48 +87,43 @@ class Shard:
                     sequence.frames = np.ndarray(shape, dtype, mapped, offset)
         return sequences
 
-    def _columns(self, sequence: _Sequence, reading: Reading) -> NDArray[Any]:
-        x, own = sequence.frames, sequence.features
-        if own and reading.features and tuple(own) != reading.features:
-            matched = match_columns(list(own), reading.features)
-            x = x.reshape(len(x), len(own))[:, [list(own).index(name) for name in matched]]
-        if x.ndim == 2 and reading.width in (None, x.shape[1]):
-            return x
-        return as_frames(x, reading.width or 1, reading.features)
+    @cached_property
+    def _kinds(self) -> list[_Sequence]:
+        """The sequences, of which the first stands for all if they are alike."""
+        return [_prepared(self._sources[0])] if self._sources.are_alike else self._sequences
 
-    def outline(self, reading: Reading, symbol_columns: list[int]) -> Outline:
-        frames, width, features = 0, reading.width or 0, reading.features
-        labels: set[Any] = set()
-        symbols: dict[int, frozenset[Any]] = {}
-        for sequence in self._sequences:
-            try:
-                x = self._columns(sequence, reading)
-                for column in symbol_columns:
-                    found = symbols_in(x[:, column])
-                    symbols[column] = symbols.get(column, found) | found
-            except Error as error:
-                raise named(error, sequence.name) from None
-            if not width:
-                width, own = x.shape[1], sequence.features
-                features = features or (tuple(own) if own else None)
-            frames += len(x)
-            labels.update([None] if sequence.labels is None else sequence.labels.values)
-        return Outline(frames, len(self._sequences), width, features, frozenset(labels), symbols)
+    def _tables(self, convert: Callable[[_Sequence], NDArray[Any]]) -> list[NDArray[Any]]:
+        """Every sequence converted. What leaves one array as it is leaves those like it."""
+        first = self._kinds[0] if self._sources.are_alike else None
+        if first and _each(convert, [first])[0] is self._sources.items[0]:
+            return list(self._sources.items)
+        return _each(convert, self._sequences)
+
+    def outline(self, reading: Reading) -> Outline:
+        tables = self._tables(partial(_columns, reading))
+        width, features = reading.width or 0, reading.features
+        if tables and not width:
+            own = self._kinds[0].features
+            width, features = tables[0].shape[1], tuple(own) if own else None
+        labels = frozenset[Any]().union(
+            *([None] if kind.labels is None else kind.labels.values for kind in self._kinds)
+        )
+        return Outline(sum(map(len, tables)), len(tables), width, features, labels)
+
+    def symbols(self, reading: Reading, column: int) -> frozenset[Any]:
+        def found(sequence: _Sequence) -> frozenset[Any]:
+            return symbols_in(_columns(reading, sequence)[:, column])
+
+        return frozenset[Any]().union(*_each(found, self._sequences))
 
     def _encode(self, reading: Reading) -> list[NDArray[Any]]:
         if self._encoded is None:
-            assert reading.model is not None
-            encoded, paths, takes_numbers = [], [], reading.model.emission.takes_numbers
-            for sequence in self._sequences:
-                try:
-                    x = self._columns(sequence, reading)
-                    is_ready = takes_numbers and x.dtype.kind == "f"
-                    encoded.append(x if is_ready else reading.model.encode(x))
-                    labels = sequence.labels
-                    paths.append(labels.states(reading.state_numbers or {}) if labels else None)
-                except Error as error:
-                    raise named(error, sequence.name) from None
-            self._encoded, self._paths = encoded, paths
+            model, numbers = reading.model, reading.state_numbers or {}
+            assert model is not None
+            encoded = self._tables(lambda sequence: model.encode(_columns(reading, sequence)))
+            paths = _each(lambda kind: kind.labels and kind.labels.states(numbers), self._kinds)
+            self._paths = paths * len(encoded) if self._sources.are_alike else paths
+            self._encoded = encoded
         return self._encoded
 
     def _windows(self, reading: Reading, frames: float, length: int) -> list[NDArray[Any]]:
@@ -176,6 +168,25 @@ class Shard:
             return expect(job, sequences, paths)
         except SequenceError as failure:
             raise named(failure.error, self._sequences[failure.index].name) from None
+
+
+def _each(function: Callable[[_Sequence], T], sequences: list[_Sequence]) -> list[T]:
+    results = []
+    for sequence in sequences:
+        try:
+            results.append(function(sequence))
+        except Error as error:
+            raise named(error, sequence.name) from None
+    return results
+
+
+def _columns(reading: Reading, sequence: _Sequence) -> NDArray[Any]:
+    x, own = sequence.frames, sequence.features
+    if own and reading.features and tuple(own) != reading.features:
+        matched = match_columns(list(own), reading.features)
+        x = x.reshape(len(x), len(own))[:, [list(own).index(name) for name in matched]]
+    width = reading.width or (x.shape[1] if x.ndim == 2 else 1)
+    return as_frames(x, width, reading.features)
 
 
 def _shares(total: int, parts: int) -> NDArray[np.int64]:

@@ -1,7 +1,7 @@
 """What training must know of the data before it starts. Like statistics, surveys add."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from zlib import crc32
 
@@ -27,18 +27,15 @@ class Outline:
     width: int = 0
     features: tuple[str, ...] | None = None
     labels: frozenset[Any] = frozenset()  # None among them if any frame is unlabelled
-    symbols: dict[int, frozenset[Any]] = field(default_factory=dict)  # by column
 
     def __add__(self, other: "Outline") -> "Outline":
         first = self if self.width else other
-        symbols = {c: self.symbols.get(c, s) | s for c, s in other.symbols.items()}
         return Outline(
             self.frames + other.frames,
             self.sequences + other.sequences,
             first.width,
             first.features,
             self.labels | other.labels,
-            self.symbols | symbols,
         )
 
 

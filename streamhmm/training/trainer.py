@@ -115,7 +115,7 @@ class Trainer:
         while len(run.history) < settings.max_iter and not converged:
             before = run.previous
             stepper.step([run])
-            if collapsing := _least(run.previous) < fewest <= _least(before):
+            if collapsing := fewest > 0 and _least(run.previous) < fewest <= _least(before):
                 assert before is not None
                 run = Run(before[0], run.history[:-2], run.objective[:-2])
                 break
