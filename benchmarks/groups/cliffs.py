@@ -69,7 +69,7 @@ def _table(rows: Times, suggested: Callable[[Any, str], float | None]) -> Findin
                 peer and peer < LEAST_OVER_PEER * time
             ):
                 short.append(f"{label} {column}")
-        lines.append(f"    {label!s:<22}{''.join(cells)}".rstrip())
+        lines.append(f"    {label!s:<24}{''.join(cells)}".rstrip())
     return Finding("\n".join([*lines, ""]), short)
 
 
@@ -184,6 +184,7 @@ def _families(_: int) -> Finding:
         "categorical": symbols,
         "poisson": sh.Poisson(3 * variances),
         "student-t": sh.StudentT(means, variances, 4),
+        "student-t, own degrees": sh.StudentT(means, variances, rng.uniform(3, 8, means.shape)),
         "product": sh.Product([sh.Gaussian(means[:, :5], variances[:, :5]), symbols]),
     }
     rows = {}

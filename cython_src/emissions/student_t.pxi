@@ -5,6 +5,24 @@ cdef enum:
     # A log is a long chain of operations. Cut into short loops over this many frames, they overlap.
     STAGED_FRAMES = 32
 
+# log(1 + u) for `log_from_parts`.
+cdef struct LogParts:
+    vec total
+    vec ratio
+    vec exponent
+
+
+cdef inline vec largest_u() noexcept nogil:
+    return splat(1e305)
+
+
+cdef inline LogParts split_log(vec u) noexcept nogil:
+    """NaN, which a gap leaves, counts as the largest u."""
+    u = smaller(u, largest_u())
+    cdef vec total = u + 1.0, biased = nearest_exponent(total), power = bits_to_exponent(biased)
+    # From u itself: what the sum rounds away matters when many degrees multiply a small u.
+    return LogParts(total, (u - (power - 1.0)) / (total + power), biased - exponent_bias())
+
 
 @cython.final
 cdef class StudentTScorer(Scorer):
@@ -16,7 +34,8 @@ cdef class StudentTScorer(Scorer):
     cdef const double* stretches
     cdef const double* powers
     cdef const double* normalisers
-    cdef const double* blank
+    cdef const double* constants
+    cdef bint shares_degrees  # among the features of each state
 
     def __init__(self, means, scales, degrees, normalisers, centres):
         self.set_shape(len(means), means.shape[1])
@@ -26,54 +45,98 @@ cdef class StudentTScorer(Scorer):
         self.stretches = self.panels(1 / (np.sqrt(degrees) * scales), self.padded)
         self.powers = self.panels(-0.5 * (degrees + 1), self.padded)
         self.normalisers = self.panels(normalisers, self.padded)
-        self.blank = self.rows(np.zeros(self.n), self.padded, -INFINITY)
+        self.constants = self.rows(normalisers.sum(axis=1), self.padded, -INFINITY)
+        self.shares_degrees = (degrees == degrees[:, :1]).all()
 
     cdef inline void split_logs(
-        self, const double* column, Py_ssize_t count, Py_ssize_t place, vec* ratios,
-        vec* exponents, vec* totals,
+        self, const double* column, Py_ssize_t count, Py_ssize_t place, LogParts* parts
     ) noexcept nogil:
-        """One feature's 1 + u, and its parts for `log_from_parts`. A gap has a large u."""
-        cdef vec mean = load(self.means + place), stretch = load(self.stretches + place)
+        cdef vec u, mean = load(self.means + place), stretch = load(self.stretches + place)
         cdef Py_ssize_t t, width = self.width
-        cdef vec u, biased, power
         for t in range(count):
             u = (column[t * width] - mean) * stretch
-            u = smaller(u * u, splat(1e305))
-            totals[t] = u + 1.0
-            biased = nearest_exponent(totals[t])
-            power = bits_to_exponent(biased)
-            # From u itself: what the sum rounds away matters when many degrees multiply a small u.
-            ratios[t] = (u - (power - 1.0)) / (totals[t] + power)
-            exponents[t] = biased - exponent_bias()
+            parts[t] = split_log(u * u)
+
+    cdef inline void score_apart(
+        self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, vec* sums
+    ) noexcept nogil:
+        """A log for each feature."""
+        cdef LogParts parts[STAGED_FRAMES]
+        cdef Py_ssize_t t, d, place, width = self.width
+        cdef vec more, power, normaliser
+        for t in range(count):
+            sums[t] = load(self.constants + j)
+        for d in range(width):
+            place = j * width + d * LANES
+            power, normaliser = load(self.powers + place), load(self.normalisers + place)
+            self.split_logs(x + d, count, place, parts)
+            for t in range(count):
+                more = log_from_parts(parts[t].ratio, parts[t].exponent)
+                more = multiply_add(more, power, sums[t])
+                if gaps:
+                    more = if_present(splat(x[t * width + d]), more, sums[t] - normaliser)
+                sums[t] = more
+
+    cdef inline Py_ssize_t multiply_features(
+        self, const double* x, Py_ssize_t t, Py_ssize_t count, Py_ssize_t j, LogParts* parts,
+        vec* sums, int frames, bint gaps,
+    ) noexcept nogil:
+        """The product of 1 + u over the features, carried as its excess over 1."""
+        cdef Py_ssize_t d, place, width = self.width
+        cdef vec excess[4]
+        cdef vec value, u, zero = splat(0.0)
+        cdef int r
+        while t + frames <= count:
+            for r in range(frames):
+                excess[r], sums[t + r] = zero, load(self.constants + j)
+            for d in range(width):
+                place = j * width + d * LANES
+                for r in range(frames):
+                    value = splat(x[(t + r) * width + d])
+                    u = (value - load(self.means + place)) * load(self.stretches + place)
+                    if gaps:
+                        u = if_present(value, u, zero)
+                        sums[t + r] -= if_present(value, zero, load(self.normalisers + place))
+                    excess[r] = multiply_add(u * u, excess[r] + 1.0, excess[r])
+            for r in range(frames):
+                parts[t + r] = split_log(excess[r])
+            t += frames
+        return t
+
+    cdef inline void score_together(
+        self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, vec* sums
+    ) noexcept nogil:
+        """One log for all features, in each frame whose product stays in range."""
+        cdef LogParts parts[STAGED_FRAMES]
+        cdef vec power = load(self.powers + j * self.width)
+        cdef Py_ssize_t t
+        if gaps:
+            t = self.multiply_features(x, 0, count, j, parts, sums, 4, True)
+        else:
+            t = self.multiply_features(x, 0, count, j, parts, sums, 4, False)
+        self.multiply_features(x, t, count, j, parts, sums, 1, True)
+        for t in range(count):
+            if rarely(lanes_below(parts[t].total, largest_u()) != ALL_LANES):
+                self.score_apart(x + t * self.width, 1, j, True, sums + t)
+            else:
+                sums[t] = multiply_add(
+                    log_from_parts(parts[t].ratio, parts[t].exponent), power, sums[t]
+                )
 
     cdef Py_ssize_t score(
         self, const double* x, Py_ssize_t count, double* out, double* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t t, j, d, start, frames, place, width = self.width, padded = self.padded
+        cdef Py_ssize_t t, j, start, frames, width = self.width, padded = self.padded
         cdef bint gaps = not all_ordinary(x, count * width)
         cdef Py_ssize_t valid = first_too_large(x, count, width) if gaps else count
-        cdef vec ratios[STAGED_FRAMES]
-        cdef vec exponents[STAGED_FRAMES]
-        cdef vec totals[STAGED_FRAMES]
         cdef vec sums[STAGED_FRAMES]
-        cdef vec term, power, normaliser
-        cdef const double* column
         for j from 0 <= j < padded by LANES:
             for start from 0 <= start < valid by STAGED_FRAMES:
                 frames = min(<Py_ssize_t>STAGED_FRAMES, valid - start)
-                for t in range(frames):
-                    sums[t] = load(self.blank + j)
-                for d in range(width):
-                    column, place = x + start * width + d, j * width + d * LANES
-                    power, normaliser = load(self.powers + place), load(self.normalisers + place)
-                    self.split_logs(column, frames, place, ratios, exponents, totals)
-                    for t in range(frames):
-                        term = multiply_add(
-                            log_from_parts(ratios[t], exponents[t]), power, normaliser
-                        )
-                        if gaps:
-                            term = if_present(splat(column[t * width]), term, splat(0.0))
-                        sums[t] += term
+                if self.shares_degrees:
+                    self.score_together(x + start * width, frames, j, gaps, sums)
+                else:
+                    self.score_apart(x + start * width, frames, j, gaps, sums)
                 for t in range(frames):
                     store(out + (start + t) * padded + j, sums[t])
         return valid
@@ -84,9 +147,7 @@ cdef class StudentTScorer(Scorer):
     ) noexcept nogil:
         cdef Py_ssize_t t, j, d, start, frames, place, width = self.width, padded = self.padded
         cdef bint gaps = not all_ordinary(x, count * width)
-        cdef vec ratios[STAGED_FRAMES]
-        cdef vec exponents[STAGED_FRAMES]
-        cdef vec totals[STAGED_FRAMES]
+        cdef LogParts parts[STAGED_FRAMES]
         cdef vec sums[5]
         cdef vec weight, share, offset, zero = splat(0.0)
         cdef const double* column
@@ -99,21 +160,21 @@ cdef class StudentTScorer(Scorer):
                 for start from 0 <= start < count by STAGED_FRAMES:
                     frames = min(<Py_ssize_t>STAGED_FRAMES, count - start)
                     column = x + start * width + d
-                    self.split_logs(column, frames, place, ratios, exponents, totals)
+                    self.split_logs(column, frames, place, parts)
                     for t in range(frames):
                         weight = load(weights + (start + t) * padded + j)
                         offset = column[t * width] - load(self.centres + place)
                         if gaps:
                             weight = if_present(offset, weight, zero)
                             offset = if_present(offset, offset, zero)
-                        share = weight / totals[t]
+                        share = weight / parts[t].total
                         sums[0] += weight
                         sums[1] += share
                         share *= offset
                         sums[2] += share
                         sums[3] = multiply_add(share, offset, sums[3])
                         sums[4] = multiply_add(
-                            weight, log_from_parts(ratios[t], exponents[t]), sums[4]
+                            weight, log_from_parts(parts[t].ratio, parts[t].exponent), sums[4]
                         )
                 for k in range(5):
                     add_to(statistics + (k * width + d) * padded + j, sums[k])

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Training keeps the degrees of freedom between tails heavier than Cauchy's and nearly Gaussian.
 LEARNED_DEGREES = (0.5, 200.0)
+MOST_TURNS = 30
 
 
 class StudentT(Emission):
@@ -99,14 +100,18 @@ class StudentT(Emission):
 
 
 def _likeliest_degrees(old: Floats, moment: Floats) -> Floats:
-    """Solve log(v / 2) - digamma(v / 2) = E[precision - log precision] - 1 by bisection."""
+    """Solve f(v) = log(v / 2) - digamma(v / 2) = E[precision - log precision] - 1."""
     from scipy.special import digamma
 
-    target = moment - digamma((old + 1) / 2) + np.log(old / 2) - 1
+    target = np.maximum(moment - digamma((old + 1) / 2) + np.log(old / 2) - 1, 1e-100)
     # The range includes the old value, so the step cannot lower the likelihood.
     low, high = np.minimum(old, LEARNED_DEGREES[0]), np.maximum(old, LEARNED_DEGREES[1])
-    for _ in range(48):
-        middle = np.sqrt(low * high)
-        too_low = np.log(middle / 2) - digamma(middle / 2) > target
-        low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
-    return low
+    degrees = old
+    for _ in range(MOST_TURNS):
+        # v f(v) lies between 1 and 2, and changes so slowly that each turn gains a digit or so.
+        half = degrees / 2
+        slow = np.where(half < 1e4, degrees * (np.log(half) - digamma(half)), 1 + 1 / (6 * half))
+        before, degrees = degrees, np.minimum(np.maximum(slow / target, low), high)
+        if np.abs(degrees / before - 1).max() < 1e-10:
+            break
+    return degrees
