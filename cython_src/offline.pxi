@@ -117,7 +117,9 @@ cdef class Sequence:
         cdef Work* work = &self.work
         cdef Py_ssize_t count, done, start = 0, frames = self.frames.count
         cdef vec shifts = splat(0.0)
-        cdef Trellis trellis = Trellis(work.posterior, 0.0, work.block.work, chain.n, NULL, NULL, NULL)
+        cdef Trellis trellis = Trellis(
+            work.posterior, 0.0, work.block.work, chain.n, NULL, NULL, NULL
+        )
         while start < frames:
             count = min(work.frames, frames - start)
             if not self.engine.prepare(&self.frames, start, count, work):

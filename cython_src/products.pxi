@@ -158,12 +158,16 @@ cdef inline void multiply(
         multiply_tiles(left, right, out, row, rows, inner, last, add, 1, 1)
 
 
-cdef inline vec dot(const vec* first, const vec* second, Py_ssize_t size) noexcept nogil:
-    cdef vec even = splat(0.0), odd = first[size - 1] * second[size - 1] if size % 2 else even
+cdef inline vec dot(
+    const vec* first, const vec* second, Py_ssize_t second_step, Py_ssize_t size
+) noexcept nogil:
+    cdef vec even = splat(0.0), odd = even
     cdef Py_ssize_t i
+    if size % 2:
+        odd = first[size - 1] * second[(size - 1) * second_step]
     for i in range(0, size - 1, 2):
-        even = multiply_add(first[i], second[i], even)
-        odd = multiply_add(first[i + 1], second[i + 1], odd)
+        even = multiply_add(first[i], second[i * second_step], even)
+        odd = multiply_add(first[i + 1], second[(i + 1) * second_step], odd)
     return even + odd
 
 

@@ -134,7 +134,15 @@ def _variants(name: str) -> Iterator[tuple[str, Workload]]:
     yield "plain", work
     yield "float32", replace(work, x=x.astype(np.float32))
     yield "strided", replace(work, x=np.asfortranarray(x))
-    yield "10% missing", replace(work, x=np.where(rng.random(x.shape) < 0.1, np.nan, x))
+    gaps = rng.random(x.shape) < 0.1
+    yield "10% missing", replace(work, x=np.where(gaps, np.nan, x))
+    if work.family == "full":
+        # The second feature nearly follows from the first.
+        mixing = np.eye(x.shape[1])
+        mixing[1, :2] = 1, 0.1
+        covariances = mixing @ work.parameters["covariances"] @ mixing.T
+        alike = replace(work, parameters={"means": means @ mixing.T, "covariances": covariances})
+        yield "10% missing, correlated", replace(alike, x=np.where(gaps, np.nan, x @ mixing.T))
     yield "5% outliers", replace(work, x=np.where(rng.random((len(x), 1)) < 0.05, 100 * x, x))
     apart = replace(work, parameters=work.parameters | {"means": 100 * means})
     yield "far-apart states", replace(apart, x=apart.model().sample(FRAMES, seed=1)[0])
@@ -151,7 +159,7 @@ def _variants(name: str) -> Iterator[tuple[str, Workload]]:
 def _inputs(name: str, peer_fits: int) -> Finding:
     unusual = ("float32", "strided", "10% missing")  # the peers convert, or cannot do these
     rows = {
-        label: _offline(work, peer_fits > 0 and label not in unusual)
+        label: _offline(work, peer_fits > 0 and not label.startswith(unusual))
         for label, work in _variants(name)
     }
     return _against_first(rows)

@@ -8,6 +8,9 @@ cdef class GaussianScorer(Scorer):
     cdef const double* centres
     cdef const double* constants
 
+    cdef void note_gaps(self, const double* x, Py_ssize_t count, double* scratch) noexcept nogil:
+        """Comes before `score_vector` for frames with gaps, and serves every vector."""
+
     cdef void score_vector(
         self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, double* out,
         double* scratch,
@@ -19,6 +22,8 @@ cdef class GaussianScorer(Scorer):
     ) noexcept nogil:
         cdef bint gaps = not all_ordinary(x, count * self.width)
         cdef Py_ssize_t j, valid = first_too_large(x, count, self.width) if gaps else count
+        if gaps:
+            self.note_gaps(x, valid, scratch)
         for j from 0 <= j < self.padded by LANES:
             self.score_vector(x, valid, j, gaps, out + j, scratch)
         return valid

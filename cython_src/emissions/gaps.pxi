@@ -1,109 +1,58 @@
-# Integrates missing features out of a full Gaussian, by least squares. Projecting the whitening
-# matrix's columns for them out of the whitened frame leaves the marginal's quadratic form, and
-# gives their conditional mean and covariance on the way. No submatrix is factorised.
+# Which features a block of frames is missing.
 
-# Scratch space for a tile of up to four frames.
-cdef struct Tile:
-    vec* offsets  # from the mean
-    vec* whitened
-    Py_ssize_t* gaps  # one frame's missing features
-    vec* table  # what `project_out` leaves
+# Frames go from the fewest gaps to the most, so that loops over their gaps are predicted. The k-th
+# is frame order[k], and misses columns[starts[k]:starts[k + 1]].
+cdef struct Gaps:
+    int32_t* order
+    int32_t* starts
+    int32_t* columns
 
 
-cdef inline Tile tile_in(double* scratch, Py_ssize_t width) noexcept nogil:
-    cdef vec* first = <vec*>scratch
-    return Tile(first, first + 4 * width, <Py_ssize_t*>(first + 8 * width), first + 9 * width)
+cdef inline Py_ssize_t gaps_size(Py_ssize_t count, Py_ssize_t width) noexcept nogil:
+    """In doubles. While the frames are sorted, `columns` holds width + 2 counters."""
+    return round_up((2 * count + 1 + (count + 2) * width) // 2 + 1, 8)
 
 
-cdef inline Py_ssize_t tile_size(Py_ssize_t width) noexcept nogil:
-    return (9 * width + (width + 1) * (2 * width + 1)) * LANES
+cdef inline Gaps gaps_in(double* scratch, Py_ssize_t count) noexcept nogil:
+    cdef int32_t* order = <int32_t*>scratch
+    return Gaps(order, order + count, order + 2 * count + 1)
 
 
-cdef inline Py_ssize_t count_missing(const double* frame, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t d, missing = 0
-    for d in range(width):
-        missing += frame[d] != frame[d]
-    return missing
+cdef inline uint64_t gap_bits(const double* values, Py_ssize_t count) noexcept nogil:
+    """Which of the first 64 values are missing, given that none is infinite."""
+    cdef uint64_t bits = 0
+    cdef Py_ssize_t d, first
+    for d from 0 <= d < min(count, 64) by LANES:
+        first = max(min(d, min(count, 64) - LANES), 0)  # the last vector overlaps the one before
+        bits |= <uint64_t>(
+            lanes_below(load_within(values + first, count), splat(INFINITY)) ^ ALL_LANES
+        ) << first
+    return bits
 
 
-cdef inline Py_ssize_t list_gaps(
-    const double* frame, Py_ssize_t width, Py_ssize_t* columns
-) noexcept nogil:
-    cdef Py_ssize_t d, missing = 0
-    for d in range(width):
-        columns[missing] = d
-        missing += frame[d] != frame[d]
-    return missing
-
-
-cdef void sort_by_gaps(
-    const double* x, Py_ssize_t count, Py_ssize_t width, int32_t* order
-) noexcept nogil:
-    """Frames with equally many gaps then follow each other, and their branches are predicted."""
-    cdef int32_t* missing = order + count
-    cdef int32_t* starts = missing + count
-    cdef Py_ssize_t t
-    memset(starts, 0, (width + 2) * sizeof(int32_t))
+cdef void list_gaps(const double* x, Py_ssize_t count, Py_ssize_t width, Gaps gaps) noexcept nogil:
+    cdef int32_t* missing = gaps.starts
+    cdef int32_t* places = gaps.columns
+    cdef Py_ssize_t t, d, found
+    cdef uint64_t bits
+    memset(places, 0, (width + 2) * sizeof(int32_t))
     for t in range(count):
-        missing[t] = count_missing(x + t * width, width)
-        starts[missing[t] + 1] += 1
-    for t in range(width):
-        starts[t + 1] += starts[t]
+        found = 0
+        for d from 0 <= d < width by 64:
+            found += count_bits(gap_bits(x + t * width + d, width - d))
+        missing[t] = found
+        places[found + 1] += 1
+    for d in range(width):
+        places[d + 1] += places[d]
     for t in range(count):
-        order[starts[missing[t]]] = t
-        starts[missing[t]] += 1
-
-
-cdef inline vec project_out(
-    const vec* columns, Py_ssize_t width, Py_ssize_t missing, const vec* whitened,
-    const Tile* space, bint solve,
-) noexcept nogil:
-    """A frame's score less the constant, by Gram-Schmidt on rows of width + missing + 1 vectors.
-
-    Row a < missing: an orthogonal direction, its coefficients on the missing features, and
-    1 / its squared length. The last row: the residual, and the gaps' conditional offsets.
-    Coefficients and offsets are found only to `solve` for the gaps.
-    """
-    cdef Py_ssize_t a, b, i, step = width + missing + 1
-    cdef vec* table = space.table
-    cdef vec* residual = table + missing * step
-    cdef const vec* row
-    cdef const vec* source
-    cdef vec value, inverse, volume = splat(1.0), score = splat(0.0)
-    for a in range(missing + 1 if solve else 0):
-        for i in range(missing):
-            table[a * step + width + i] = splat(i == a)
-    for a in range(missing):
-        # The first pass reads each row where it lies, and leaves what is left of it in the table.
-        row = columns + space.gaps[0] * width
-        if a:
-            row = table + a * step
-        value = dot(row, row, width)
-        inverse = splat(1.0) / value
-        table[a * step + step - 1] = inverse
-        # One log serves all the gaps, unless their product might leave the range.
-        if lanes_below(splat(1e30), larger(value, inverse)) or a >= 8:
-            score -= 0.5 * vector_log(value)
-        else:
-            volume *= value
-        for b in range(a + 1, missing + 1):
-            source = columns + space.gaps[b] * width if b < missing else whitened
-            if a:
-                source = table + b * step
-            value = -dot(row, source, width) * inverse
-            for i in range(width):
-                table[b * step + i] = multiply_add(value, row[i], source[i])
-            for i in range(width, width + a + 1 if solve else 0):
-                table[b * step + i] = multiply_add(value, table[a * step + i], table[b * step + i])
-    score += 0.5 * (missing * log(M_PI) - vector_log(volume))
-    return score - dot(residual, residual, width)
-
-
-cdef vec marginalise(
-    const vec* columns, Py_ssize_t width, Py_ssize_t missing, const vec* whitened, const Tile* space
-) noexcept nogil:
-    if missing == 1:
-        return project_out(columns, width, 1, whitened, space, False)
-    if missing == 2:
-        return project_out(columns, width, 2, whitened, space, False)
-    return project_out(columns, width, missing, whitened, space, False)
+        gaps.order[places[missing[t]]] = t
+        places[missing[t]] += 1
+    found = gaps.starts[0] = 0
+    for t in range(count):
+        for d from 0 <= d < width by 64:
+            bits = gap_bits(x + gaps.order[t] * width + d, width - d)
+            while bits:
+                gaps.columns[found] = d + lowest_bit(bits)
+                found += 1
+                bits &= bits - 1
+        gaps.starts[t + 1] = found

@@ -63,6 +63,8 @@ cdef class MixtureScorer(Scorer):
         fill(shares, count * step, 0.0)
         for j from 0 <= j < padded by LANES:
             span = weighted_span(weights + j, count, padded, &first)
+            if gaps:
+                self.gaussians.note_gaps(x + first * self.width, span, scratch)
             for k in range(self.components if span else 0):
                 column = k * padded + j
                 self.gaussians.score_vector(

@@ -18,8 +18,9 @@ cdef class GivenScorer(Scorer):
                 row[i] = x[t * n + i]
                 usable += row[i] < LARGEST
             if usable < n:
-                if count_missing(row, n) < n:
-                    return t
+                for i in range(n):
+                    if row[i] == row[i]:
+                        return t
                 fill(row, n, 0.0)
             fill(row + n, self.padded - n, -INFINITY)
         return count
