@@ -61,11 +61,9 @@ cdef void row_times_matrix(
 ) noexcept nogil:
     """`turn` counts calls. It changes no bit, only the order in which memory is read."""
     cdef Py_ssize_t j = 0, padded = round_up(height, LANES)
-    if height > 100:
-        # Beyond L2, every other call starts from the end, where the last one left the cache.
-        j = row_times_large_matrix(
-            row, panels, height, out, height > (320 if LANES == 8 else 200) and turn % 2
-        )
+    if height > 72:
+        # Beyond L1, every other call starts from the end, where the last one left the cache.
+        j = row_times_large_matrix(row, panels, height, out, turn % 2)
     while j + 4 * LANES <= padded:
         row_times_panels(row, panels + j * height, height, out + j, 4, 2, False)
         j += 4 * LANES
