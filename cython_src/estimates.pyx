@@ -7,6 +7,8 @@ from libc.stdint cimport int64_t
 
 cnp.import_array()
 
+include "arrays.pxi"
+
 # Less expected evidence than this is none: the parameters it would set are kept instead.
 cdef double LEAST_EVIDENCE = 1e-100
 STARVED = LEAST_EVIDENCE
@@ -47,10 +49,6 @@ cdef double variance(double spread, double count, double floor, double present) 
     return max(quotient(spread, count, present), min(floor, present))
 
 
-cdef inline cnp.ndarray contiguous(values, int kind):
-    return cnp.PyArray_FROM_OTF(values, kind, cnp.NPY_ARRAY_IN_ARRAY)
-
-
 def normalised(counts, previous, double pseudocount, rows=None):
     """Counts as probabilities, along the last axis or among the entries with equal `rows`, which
     are adjacent. Zeros stay zero, and a row with no evidence is kept.
@@ -62,9 +60,9 @@ def normalised(counts, previous, double pseudocount, rows=None):
     cdef cnp.ndarray groups = seen if rows is None else contiguous(rows, cnp.NPY_INT64)
     if not (cnp.PyArray_SAMESHAPE(seen, result) and cnp.PyArray_SAMESHAPE(seen, groups)):
         raise ValueError("the arrays differ in shape")
-    cdef const double* count = <const double*>cnp.PyArray_DATA(seen)
+    cdef const double* count = doubles(seen)
     cdef const int64_t* row = <const int64_t*>cnp.PyArray_DATA(groups)
-    cdef double* share = <double*>cnp.PyArray_DATA(result)
+    cdef double* share = doubles(result)
     cdef Py_ssize_t start, stop = 0, size = cnp.PyArray_SIZE(seen)
     while stop < size:
         start = stop

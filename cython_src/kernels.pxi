@@ -22,6 +22,7 @@ from streamhmm.kernels.update cimport Update
 cnp.import_array()
 
 include "vector.pxi"
+include "arrays.pxi"
 include "memory.pxi"
 include "products.pxi"
 include "chain.pxi"

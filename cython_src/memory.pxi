@@ -13,21 +13,8 @@ cpdef Py_ssize_t padded_size(Py_ssize_t n) noexcept:
     return round_up(unrolled_size(n), LANES)
 
 
-cdef inline double* doubles(cnp.ndarray array) noexcept:
-    return <double*>cnp.PyArray_DATA(array)
-
-
 cdef inline double* cache_aligned(void* address) noexcept nogil:
     return <double*>((<size_t>address + 63) & ~(<size_t>63))
-
-
-cdef inline cnp.ndarray empty(Py_ssize_t size, int kind):
-    cdef cnp.npy_intp length = size
-    return cnp.PyArray_EMPTY(1, &length, kind, 0)
-
-
-cdef inline cnp.ndarray contiguous(values, int kind):
-    return cnp.PyArray_FROM_OTF(values, kind, cnp.NPY_ARRAY_IN_ARRAY)
 
 
 cdef class Tables:

@@ -10,6 +10,8 @@ from libc.string cimport memcpy
 
 cnp.import_array()
 
+include "arrays.pxi"
+
 
 @cython.no_gc
 cdef class Update:
@@ -95,15 +97,6 @@ cdef class Update:
         if certain:
             self.certain = read_array(&cursor, released, -1, cnp.NPY_BOOL)
         return cursor - <const char*>data
-
-
-cdef inline cnp.ndarray contiguous(array, int kind):
-    if (
-        cnp.PyArray_CheckExact(array) and cnp.PyArray_TYPE(array) == kind
-        and cnp.PyArray_ISCARRAY_RO(array)
-    ):
-        return array
-    return cnp.PyArray_FROM_OTF(array, kind, cnp.NPY_ARRAY_IN_ARRAY)
 
 
 cdef cnp.ndarray read_array(const char** cursor, int rows, int columns, int kind):

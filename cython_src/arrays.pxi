@@ -1,0 +1,18 @@
+# NumPy arrays without the cost of a Python call.
+
+cdef inline double* doubles(cnp.ndarray array) noexcept:
+    return <double*>cnp.PyArray_DATA(array)
+
+
+cdef inline cnp.ndarray empty(Py_ssize_t size, int kind):
+    cdef cnp.npy_intp length = size
+    return cnp.PyArray_EMPTY(1, &length, kind, 0)
+
+
+cdef inline cnp.ndarray contiguous(array, int kind):
+    if (
+        cnp.PyArray_CheckExact(array) and cnp.PyArray_TYPE(array) == kind
+        and cnp.PyArray_ISCARRAY_RO(array)
+    ):
+        return array
+    return cnp.PyArray_FROM_OTF(array, kind, cnp.NPY_ARRAY_IN_ARRAY)
