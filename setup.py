@@ -22,7 +22,7 @@ SANITIZER = ["-fsanitize=address"] if CHECKED else []
 # No contraction: a product must round the same way in every inlined copy of a loop.
 FLAGS = [] if MSVC else ["-O1" if CHECKED else "-O3", "-ffp-contract=off", "-fno-wrapv", "-g0"]
 
-builds = {"update": [], "estimates": [], "portable": []}
+builds = {"update": [], "chunks": [], "estimates": [], "portable": []}
 if not MSVC and all(target.endswith("x86_64") for target in TARGETS):
     builds["avx2"] = ["-mavx2", "-mfma", "-DLANES=4"]
     builds["avx2_narrow"] = ["-mavx2", "-mfma", "-DLANES=2", "-funroll-loops"]

@@ -16,3 +16,11 @@ cdef inline cnp.ndarray contiguous(array, int kind):
     ):
         return array
     return cnp.PyArray_FROM_OTF(array, kind, cnp.NPY_ARRAY_IN_ARRAY)
+
+
+cdef inline cnp.ndarray read_array(const char** cursor, int rows, int columns, int kind):
+    cdef cnp.npy_intp[2] shape = [rows, columns]
+    cdef cnp.ndarray array = cnp.PyArray_EMPTY(1 + (columns >= 0), shape, kind, 0)
+    memcpy(cnp.PyArray_DATA(array), cursor[0], cnp.PyArray_NBYTES(array))
+    cursor[0] += cnp.PyArray_NBYTES(array)
+    return array

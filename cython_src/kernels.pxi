@@ -23,6 +23,7 @@ cnp.import_array()
 
 include "vector.pxi"
 include "arrays.pxi"
+include "frames.pxi"
 include "memory.pxi"
 include "products.pxi"
 include "chain.pxi"

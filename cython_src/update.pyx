@@ -97,11 +97,3 @@ cdef class Update:
         if certain:
             self.certain = read_array(&cursor, released, -1, cnp.NPY_BOOL)
         return cursor - <const char*>data
-
-
-cdef cnp.ndarray read_array(const char** cursor, int rows, int columns, int kind):
-    cdef cnp.npy_intp[2] shape = [rows, columns]
-    cdef cnp.ndarray array = cnp.PyArray_EMPTY(1 + (columns >= 0), shape, kind, 0)
-    memcpy(cnp.PyArray_DATA(array), cursor[0], cnp.PyArray_NBYTES(array))
-    cursor[0] += cnp.PyArray_NBYTES(array)
-    return array

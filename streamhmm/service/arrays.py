@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamhmm.errors import Error
 from streamhmm.frames import is_missing
+from streamhmm.kernels.chunks import frames_in
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.messages import Decoded, Encoding
 from streamhmm.service.protocol import parse, to_json
@@ -22,8 +23,6 @@ _ROWS = msgspec.json.Decoder(list[list[str | int | float | None]])
 
 
 def pack_frames(frames: NDArray[Any]) -> tuple[Encoding, bytes]:
-    if frames.dtype == _FLOAT:
-        return "float64", frames.tobytes()
     if frames.dtype.kind == "f":
         return "float64", frames.astype(_FLOAT, copy=False).tobytes()
     if np.can_cast(frames.dtype, _INTEGER):
@@ -36,19 +35,18 @@ def pack_frames(frames: NDArray[Any]) -> tuple[Encoding, bytes]:
 
 
 def unpack_frames(encoding: Encoding, body: bytes, frames: int, n_features: int) -> NDArray[Any]:
-    shape = (frames, n_features)
     if encoding == "json":
         rows = parse(_ROWS, body)
         if len(rows) != frames or any(len(row) != n_features for row in rows):
             raise ServiceError(f"the body is not {frames} rows of {n_features} values", "bad_shape")
-        return np.array(rows, dtype=object).reshape(shape)
+        return np.array(rows, dtype=object).reshape(frames, n_features)
     if len(body) != 8 * frames * n_features:
         raise ServiceError(
             f"{frames} frames of {n_features} features take "
             f"{8 * frames * n_features} bytes, but the body has {len(body)}",
             "bad_shape",
         )
-    return np.ndarray(shape, _FLOAT if encoding == "float64" else _INTEGER, body)
+    return frames_in(body, frames, n_features, encoding == "float64")
 
 
 def unpack_update(header: Decoded, body: bytes) -> StreamUpdate:

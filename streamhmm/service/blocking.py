@@ -2,14 +2,24 @@
 
 import math
 import threading
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Generator
+from typing import Any, TypeVar
 
 import zmq
 
-from streamhmm.service.link import Exchange, Links, Socket
+from streamhmm.service.link import Exchange, Links, Wait, receive
 
 T = TypeVar("T")
+
+
+def _one_after_another() -> Generator[Any, Any, None]:
+    """Runs each exchange that it is sent, and yields the result in a list.
+
+    Catching each exchange's StopIteration would add a twentieth to a round trip.
+    """
+    exchange = yield
+    while True:
+        exchange = yield [(yield from exchange)]
 
 
 class Runner:
@@ -19,7 +29,8 @@ class Runner:
         self.links = links
         self._lock = threading.RLock()  # a Ctrl-C that lands as it is taken must not block `close`
         self._gate = threading.Lock()  # held while waiting, so no thread gets two turns running
-        self._timed: tuple[Sequence[Socket], float] = ((), 0.0)
+        self._timed: Wait = ((), 0.0)
+        self._driver: Generator[Any, Any, None] | None = None
 
     def run(self, exchange: Exchange[T]) -> T:
         with self._gate:
@@ -27,11 +38,15 @@ class Runner:
         try:
             if self.links.closed:
                 raise self.links.closed_error()
-            wait = next(exchange)
-            while True:
-                wait = exchange.send(self._receive(wait))
-        except StopIteration as done:
-            result: T = done.value
+            # Held here meanwhile, since an error ends it and a signal handler may call again.
+            driver, self._driver = self._driver, None
+            if driver is None:
+                next(driver := _one_after_another())
+            step = driver.send(exchange)
+            while type(step) is tuple:
+                step = driver.send(self._receive(step))
+            self._driver = driver
+            result: T = step.pop()
             return result
         except BaseException:
             exchange.close()  # it tidies up before the next call's turn
@@ -39,7 +54,7 @@ class Runner:
         finally:
             self._lock.release()
 
-    def _receive(self, wait: tuple[Sequence[Socket], float]) -> tuple[int, bytes] | None:
+    def _receive(self, wait: Wait) -> tuple[int, bytes] | None:
         sockets, seconds = wait
         if len(sockets) > 1:
             events = [(socket, zmq.POLLIN) for socket in sockets]
@@ -50,7 +65,7 @@ class Runner:
         if wait != self._timed:
             sockets[0].rcvtimeo, self._timed = math.ceil(1000 * seconds), wait
         try:
-            return 0, sockets[0].recv()
+            return 0, receive(sockets[0])
         except zmq.Again:
             return None
 

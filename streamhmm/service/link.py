@@ -8,7 +8,7 @@ import contextlib
 import itertools
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -35,6 +35,7 @@ _DONTWAIT = int(zmq.DONTWAIT)
 
 # Without pyzmq's Python wrapper, which costs as much as the send.
 send_now = zmq.backend.Socket.send
+receive: Callable[..., bytes] = zmq.backend.Socket.recv
 next_id = itertools.count(1).__next__
 
 

@@ -10,7 +10,8 @@ from prometheus_client.registry import Collector
 
 from streamhmm.errors import Error
 from streamhmm.service.security import is_loopback
-from streamhmm.service.server import LATENCY_BUCKETS, Server
+from streamhmm.service.server import Server
+from streamhmm.service.traffic import LATENCY_BUCKETS
 
 
 class Exporter:
@@ -78,10 +79,10 @@ class ServerCollector(Collector):
 
     def _latency(self) -> Metric:
         bounds = [*map(str, LATENCY_BUCKETS), "+Inf"]
-        counts = accumulate(self._server.latency_counts.copy())
+        counts = accumulate(self._server.traffic.latency_counts.copy())
         return HistogramMetricFamily(
             "streamhmm_request_duration_seconds",
             "From reading a request to having its reply.",
             buckets=list(zip(bounds, counts, strict=True)),
-            sum_value=self._server.latency_seconds,
+            sum_value=self._server.traffic.latency_seconds,
         )

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from streamhmm.checks import Floats, whole_number
 from streamhmm.errors import Error
 from streamhmm.frames import as_frames
+from streamhmm.kernels.chunks import plain_bytes
 from streamhmm.service import limits, messages
 from streamhmm.service.arrays import join_updates, pack_frames, unpack_update
 from streamhmm.service.errors import PartlyRefused, ServerTimeout, ServiceError
@@ -53,6 +54,8 @@ class Producer:
         shape = (link, *sizes, opened.smooth, opened.eager, opened.message_frames)
         # Streams of one shape can share a message, and one tuple for them all is quick to compare.
         self.shape = link.shapes.setdefault(shape, shape)
+        self._width = model.n_features
+        self._most_plain_bytes = 8 * self._width * min(opened.message_frames, opened.push_frames)
         # What the server has decoded but could still lose.
         self._log: deque[Part] = deque()
         self._log_bytes = 0
@@ -71,7 +74,7 @@ class Producer:
         return frames
 
     def push(self, chunk: Any) -> Exchange[StreamUpdate]:
-        parts = self._parts(self.frames(chunk), self.offset)
+        parts = self._chunk_parts(chunk, self.offset)
         if len(parts) == 1 and not self.is_full:
             # The usual case, without the bookkeeping of a pipeline.
             part = parts[0]
@@ -95,9 +98,9 @@ class Producer:
         def parts(offset: int) -> Iterator[Part]:
             try:
                 for chunk in chunks:
-                    frames = self.frames(chunk)
-                    yield from self._parts(frames, offset)
-                    offset += len(frames)
+                    for part in self._chunk_parts(chunk, offset):
+                        offset += part.frames
+                        yield part
             except Error as error:  # the chunks before it are still to be answered
                 failures.append(error)
 
@@ -245,6 +248,12 @@ class Producer:
         if saved.durable is not None:
             self._trim(saved.durable)
         return saved.durable
+
+    def _chunk_parts(self, chunk: Any, offset: int) -> list[Part]:
+        body = plain_bytes(chunk, self._width)
+        if body is None or len(body) > self._most_plain_bytes or self.finished:
+            return self._parts(self.frames(chunk), offset)
+        return [Part(offset, len(body) // (8 * self._width), "float64", body)]
 
     def _parts(self, frames: NDArray[Any], offset: int) -> list[Part]:
         step = self.opened.message_frames

@@ -41,6 +41,34 @@ def test_client_and_subscriber_get_the_bits_of_a_local_decoder(server, client, f
     assert replies[0].filtered.flags.writeable and replies[0].filtered.flags.aligned
 
 
+def test_float64_arrays_in_any_layout_are_sent_as_their_values(client):
+    x = readings(12)
+    unaligned = np.frombuffer(b"?" + x.tobytes(), offset=1).reshape(x.shape)
+    masked = np.ma.masked_greater(x, 1)
+    chunks = [x, x[::2], x[::-1], x[:, ::-1], x[:2, 0], x[:1].T[:, 0], x.astype(">f8")]
+    chunks += [unaligned, masked, x.view("i8") >> 60, np.broadcast_to(x[0], (5, 2)), np.empty(0)]
+    decoder, stream = sh.Decoder(MODELS["room"]), client.open("layouts", "room")
+    replies = [*map(stream.push, chunks), *stream.push_all(chunks)]
+    for reply, chunk in zip(replies, 2 * chunks, strict=True):
+        assert_same(reply, decoder.push(chunk))
+    for wrong in (x.ravel(), x.T.copy(), x[None], np.array(1.0)):
+        with pytest.raises(sh.Error, match="shape"):
+            stream.push(wrong)
+    stream.finish()
+    with pytest.raises(ServiceError, match="has finished"):
+        stream.push(x)
+
+
+def test_a_call_may_be_made_from_within_another(client):
+    def chunks():
+        assert client.current("nested").offset == 0
+        yield readings(3)
+
+    (update,) = client.open("nested", "room").push_all(chunks())
+    assert_same(update, sh.Decoder(MODELS["room"]).push(readings(3)))
+    assert client.current("nested").offset == 3
+
+
 def test_text_symbols_and_data_frames(client):
     days = ["umbrella", None, "none", pd.NA, np.nan, "umbrella"]
     stream = client.open("text", "weather")

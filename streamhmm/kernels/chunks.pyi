@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def plain_bytes(chunk: object, width: int) -> bytes | None: ...
+def frames_in(body: bytes, frames: int, width: int, are_floats: bool) -> NDArray[Any]: ...

@@ -1,0 +1,3 @@
+cpdef bytes pack(header, bytes body=*)
+cpdef parse(schema, bytes text)
+cpdef tuple unpack(schema, bytes message)
