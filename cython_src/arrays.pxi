@@ -6,7 +6,7 @@ cdef inline double* doubles(cnp.ndarray array) noexcept:
 
 cdef inline cnp.ndarray empty(Py_ssize_t size, int kind):
     cdef cnp.npy_intp length = size
-    return cnp.PyArray_EMPTY(1, &length, kind, 0)
+    return cnp.PyArray_SimpleNew(1, &length, kind)
 
 
 cdef inline cnp.ndarray contiguous(array, int kind):
@@ -20,7 +20,7 @@ cdef inline cnp.ndarray contiguous(array, int kind):
 
 cdef inline cnp.ndarray read_array(const char** cursor, int rows, int columns, int kind):
     cdef cnp.npy_intp[2] shape = [rows, columns]
-    cdef cnp.ndarray array = cnp.PyArray_EMPTY(1 + (columns >= 0), shape, kind, 0)
+    cdef cnp.ndarray array = cnp.PyArray_SimpleNew(1 + (columns >= 0), shape, kind)
     memcpy(cnp.PyArray_DATA(array), cursor[0], cnp.PyArray_NBYTES(array))
     cursor[0] += cnp.PyArray_NBYTES(array)
     return array

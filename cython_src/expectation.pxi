@@ -33,7 +33,7 @@ cdef class Expectation(Tables):
         cdef cnp.npy_intp[2] shape = [n, rows]
         cdef cnp.ndarray starts = empty(n, cnp.NPY_DOUBLE), ends = empty(n, cnp.NPY_DOUBLE)
         cdef cnp.ndarray arcs = empty(self.engine.transitions.arcs, cnp.NPY_DOUBLE)
-        cdef cnp.ndarray emission = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+        cdef cnp.ndarray emission = cnp.PyArray_SimpleNew(2, shape, cnp.NPY_DOUBLE)
         self.engine.transitions.by_arc(self.arc_sums, doubles(arcs))
         for i in range(n):
             doubles(starts)[i], doubles(ends)[i] = self.start_sums[i], self.end_sums[i]

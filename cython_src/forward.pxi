@@ -62,9 +62,9 @@ cdef Py_ssize_t steps_with_paths(
     const Chain* chain, double* belief, Trellis trellis, const Block* block, Py_ssize_t t,
     Py_ssize_t stop, double* rows,
 ) noexcept nogil:
-    if chain.height == 2:
+    if chain.height == 2 or LANES < 4:
         return scaled_steps(chain, belief, block[0], t, stop, rows, 2, NULL, False, &trellis)
-    if chain.height == 4:
+    if chain.height == 4 or LANES < 8:
         return scaled_steps(chain, belief, block[0], t, stop, rows, 4, NULL, False, &trellis)
     return scaled_steps(chain, belief, block[0], t, stop, rows, 8, NULL, False, &trellis)
 
@@ -73,9 +73,9 @@ cdef inline Py_ssize_t filter_and_extend(
     const Chain* chain, double* belief, Trellis* trellis, const Block* block, Py_ssize_t t,
     Py_ssize_t stop, double* rows, bint keep_logs, bint from_start,
 ) noexcept nogil:
-    """`filter_frames` and `extend_paths`, in one loop as far as that is quicker."""
+    """`filter_frames` and `extend_paths`; in one loop if both then fit the registers."""
     cdef Py_ssize_t last
-    if chain.height <= 8 and chain.into != NULL and not (from_start or belief[IN_LOGS]):
+    if chain.padded == LANES and chain.into != NULL and not (from_start or belief[IN_LOGS]):
         last = stop - (chain.log_end != NULL)  # the end needs that frame's posterior in logs
         t = steps_with_paths(chain, belief, trellis[0], block, t, last, rows)
     if t == stop:

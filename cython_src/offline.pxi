@@ -21,7 +21,7 @@ cdef class Sequence:
 
     cdef cnp.ndarray new_table(self):
         cdef cnp.npy_intp[2] shape = [self.frames.count, self.chain.n]
-        return cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+        return cnp.PyArray_SimpleNew(2, shape, cnp.NPY_DOUBLE)
 
     cdef int forward(self, double* rows, Keep keep) except -1:
         cdef Py_ssize_t count = self.frames.count

@@ -3,7 +3,7 @@
 cdef inline vec spread(const double* row, Py_ssize_t i, bint in_registers) noexcept nogil:
     """row[i] in every lane; by a shuffle where that saves the row a trip through memory."""
     if in_registers:
-        return splat(lane(load(row + i // LANES * LANES), i % LANES))
+        return splat_lane(load(row + i // LANES * LANES), i % LANES)
     return splat(row[i])
 
 
@@ -79,7 +79,8 @@ cdef inline void small_row_times_matrix(
 ) noexcept nogil:
     """out = row @ matrix, for a `height` known at compile time. `out` is not `row`."""
     cdef int v, vectors = round_up(height, LANES) // LANES
-    cdef int chains = 4 if height >= 8 and in_registers else 2 if height >= 4 else 1
+    # AVX2's two vectors of eight states already make enough chains.
+    cdef int chains = 4 if height >= 8 and in_registers and LANES != 4 else 2 if height >= 4 else 1
     for v in range(vectors):
         row_times_panels(
             row, panels + v * height * LANES, height, out + v * LANES, 1, chains, in_registers

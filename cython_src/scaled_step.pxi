@@ -26,8 +26,9 @@ cdef enum:
 
 
 cdef inline void scale_row(Block block, Py_ssize_t t, Py_ssize_t padded) noexcept nogil:
-    cdef Py_ssize_t j
-    for j from t * padded <= j < (t + 1) * padded by LANES:
+    cdef Py_ssize_t v, j
+    for v in range(padded // LANES):
+        j = t * padded + v * LANES
         store(block.scaled + j, vector_exp(load(block.logs + j)))
 
 
@@ -66,8 +67,6 @@ cdef inline Py_ssize_t scaled_steps(
     for v in range(t, min(t + EXP_LEAD, unscaled_stop)):
         scale_row(block, v, padded)
     while t < stop:
-        if t + EXP_LEAD < unscaled_stop:
-            scale_row(block, t + EXP_LEAD, padded)
         scaled = row_at(exps, t, padded)
         for v in range(padded // LANES):
             term = load(predicted + v * LANES) * load(scaled + v * LANES)
@@ -80,10 +79,11 @@ cdef inline Py_ssize_t scaled_steps(
             store(following, load(predicted) * stay + pair.mirrored * cross)
             pair.mirrored = pair.mirrored * mirror(stay) + load(predicted) * mirror(cross)
         elif small:
-            # AVX2's two vectors of eight states already make enough chains.
-            small_row_times_matrix(joint, chain.into, small, following, LANES != 4 or small < 8)
+            small_row_times_matrix(joint, chain.into, small, following, True)
         else:
             row_times_matrix(joint, chain.into, chain.height, following, t)
+        if t + EXP_LEAD < unscaled_stop:
+            scale_row(block, t + EXP_LEAD, padded)
         if not relative:
             rescale = rarely(any_state_below(&chain, following, padded, rescale_below))
             if rescale and any_state_below(&chain, following, padded, SAFE):

@@ -98,7 +98,7 @@ cdef class Streams(Tables):
 
     cdef cnp.ndarray output(self, Py_ssize_t frames, bint by_state, int kind):
         cdef cnp.npy_intp[3] shape = [self.count, frames, self.policy.chain.n]
-        return cnp.PyArray_EMPTY(1 + self.banked + by_state, &shape[1 - self.banked], kind, 0)
+        return cnp.PyArray_SimpleNew(1 + self.banked + by_state, &shape[1 - self.banked], kind)
 
     cdef Update new_update(self, Py_ssize_t frames, Py_ssize_t stop, Py_ssize_t path_stop):
         """Room for `frames` new frames, and for smoothed rows and states up to the two stops."""

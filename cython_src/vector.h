@@ -99,9 +99,24 @@ static CYTHON_INLINE void store_below(int32_t *p, vec a, vec b) { *(vec_ints *)p
 static CYTHON_INLINE vec load_ints(const int32_t *p) { return convert_lanes(*(vec_ints *)p, vec); }
 static CYTHON_INLINE double lane(vec v, int k) { return LANE(v, k); }
 static CYTHON_INLINE vec splat(double x) { return BY_LANE(SAME); }
-static CYTHON_INLINE vec swap_lanes(vec v, int distance) { return BY_LANE(PARTNER); }
 static CYTHON_INLINE vec gather(const double *p, const int32_t *at) { return BY_LANE(INDEXED); }
 static CYTHON_INLINE vec bits_to_exponent(vec v) { vec_view u = {v}; u.bits <<= 52; return u.value; }
 static CYTHON_INLINE vec exponent_to_bits(vec v) {
     vec_view u = {v}; u.bits = u.bits >> 52 | 0x4330000000000000; return u.value;
 }
+
+#if LANES == 4 && defined(__FMA__)
+/* Of sixteen registers none can be spared for a constant, so it is read where it is used. With
+   its address taken, the compiler must assume that a store may change it. */
+#define literal(c) ({ static __m256d kept = {c, c, c, c}, *at __attribute__((used)) = &kept; (vec)kept; })
+/* On AMD, a move of whole halves and one within them are together quicker than one free shuffle. */
+#define HALVES(v, choice) in_register(_mm256_permute2f128_pd(v, v, choice))
+static CYTHON_INLINE vec swap_lanes(vec v, int distance) { return distance == 2 ? HALVES(v, 0x01) : BY_LANE(PARTNER); }
+static CYTHON_INLINE vec splat_lane(vec v, int k) {
+    v = k & 2 ? HALVES(v, 0x11) : HALVES(v, 0x00); return k & 1 ? X86(permute)(v, 15) : X86(permute)(v, 0);
+}
+#else
+#define literal splat
+static CYTHON_INLINE vec swap_lanes(vec v, int distance) { return BY_LANE(PARTNER); }
+static CYTHON_INLINE vec splat_lane(vec v, int k) { return splat(lane(v, k)); }
+#endif

@@ -11,6 +11,8 @@ cdef extern from "vector.h" nogil:
     vec load_ints(const int32_t* source)
     double lane(vec value, int index)
     vec splat(double value)
+    vec literal(double value)  # `splat` that takes up no register
+    vec splat_lane(vec value, int index)
     vec swap_lanes(vec value, int distance)
     vec gather(const double* source, const int32_t* indexes)
     vec multiply_add(vec a, vec b, vec c)
@@ -147,27 +149,29 @@ cdef inline vec horner(vec x, vec tail, double coefficient) noexcept nogil:
 cdef inline vec vector_exp(vec x) noexcept nogil:
     """exp(x) for x < 709, within 2 ulp; zero below 2**-1022."""
     # Adding 1.5 * 2**52 rounds to an integer and leaves it, with the bias, in the low bits.
-    cdef vec rounder = splat(6755399441055744.0 + 1023.0)
-    x = larger(x, splat(EXP_UNDERFLOW))
-    cdef vec biased = multiply_add(x, splat(1.4426950408889634), rounder)
+    cdef vec rounder = literal(6755399441055744.0 + 1023.0)
+    x = larger(x, literal(EXP_UNDERFLOW))
+    cdef vec biased = multiply_add(x, literal(1.4426950408889634), rounder)
     cdef vec k = biased - rounder
     # ln 2 in two parts; the first has enough trailing zeros for an exact product.
-    cdef vec r = multiply_add(k, splat(-0.6931471803691238), x)
-    r = multiply_add(k, splat(-1.9082149292705877e-10), r)
+    cdef vec r = multiply_add(k, literal(-0.6931471803691238), x)
+    r = multiply_add(k, literal(-1.9082149292705877e-10), r)
     # (exp(r) - 1 - r) / r**2, interpolated at ten Chebyshev points of |r| <= ln 2 / 2. Summing
     # in a tree keeps the chain of dependent operations short.
     cdef vec square = r * r, fourth = square * square
     cdef vec low = multiply_add(
         square,
-        horner(r, splat(0.008333333333330065), 0.041666666666624164),
-        horner(r, splat(0.16666666666666669), 0.5000000000000001),
+        multiply_add(r, literal(0.008333333333330065), literal(0.041666666666624164)),
+        multiply_add(r, literal(0.16666666666666669), literal(0.5000000000000001)),
     )
     cdef vec middle = multiply_add(
         square,
-        horner(r, splat(2.7557268480310024e-06), 2.4801521322368692e-05),
-        horner(r, splat(0.00019841269863040545), 0.0013888888917196719),
+        multiply_add(r, literal(2.7557268480310024e-06), literal(2.4801521322368692e-05)),
+        multiply_add(r, literal(0.00019841269863040545), literal(0.0013888888917196719)),
     )
-    cdef vec high = horner(r, splat(2.5100375832561234e-08), 2.7620075879983367e-07)
+    cdef vec high = multiply_add(
+        r, literal(2.5100375832561234e-08), literal(2.7620075879983367e-07)
+    )
     cdef vec series = multiply_add(fourth, multiply_add(fourth, high, middle), low)
     cdef vec power = bits_to_exponent(biased)
     return multiply_add(multiply_add(square, series, r), power, power)
