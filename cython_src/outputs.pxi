@@ -7,6 +7,16 @@ cdef struct Outputs:
     Release release
 
 
+cdef inline cnp.ndarray reused(old, int axes, cnp.npy_intp* shape, int kind):
+    """`old`, which is None or an earlier result for the same field, if it has this shape."""
+    if (
+        old is not None and cnp.PyArray_NDIM(old) == axes
+        and cnp.PyArray_CompareLists(cnp.PyArray_DIMS(old), shape, axes)
+    ):
+        return old
+    return cnp.PyArray_SimpleNew(axes, shape, kind)
+
+
 cdef inline void* data_or_null(array) noexcept:
     return NULL if array is None else cnp.PyArray_DATA(<cnp.ndarray>array)
 

@@ -96,24 +96,27 @@ cdef class Streams(Tables):
             raise Error("the stream has finished")
         return 0
 
-    cdef cnp.ndarray output(self, Py_ssize_t frames, bint by_state, int kind):
+    cdef cnp.ndarray output(self, old, Py_ssize_t frames, bint by_state, int kind):
         cdef cnp.npy_intp[3] shape = [self.count, frames, self.policy.chain.n]
-        return cnp.PyArray_SimpleNew(1 + self.banked + by_state, &shape[1 - self.banked], kind)
+        return reused(old, 1 + self.banked + by_state, &shape[1 - self.banked], kind)
 
-    cdef Update new_update(self, Py_ssize_t frames, Py_ssize_t stop, Py_ssize_t path_stop):
+    cdef int lay_out(
+        self, Update update, Py_ssize_t frames, Py_ssize_t stop, Py_ssize_t path_stop
+    ) except -1:
         """Room for `frames` new frames, and for smoothed rows and states up to the two stops."""
-        cdef Update update = Update.__new__(Update)
         cdef Py_ssize_t smoothed = max(self.offset - self.policy.lag, 0)
+        cdef Py_ssize_t released = path_stop - self.survivors.released
         update.offset, update.path_offset = self.offset, self.survivors.released
-        update.filtered = self.output(frames, True, cnp.NPY_DOUBLE)
-        update.surprise = self.output(frames, False, cnp.NPY_DOUBLE)
-        update.path = self.output(path_stop - update.path_offset, False, cnp.NPY_INT64)
+        update.filtered = self.output(update.filtered, frames, True, cnp.NPY_DOUBLE)
+        update.surprise = self.output(update.surprise, frames, False, cnp.NPY_DOUBLE)
+        update.path = self.output(update.path, released, False, cnp.NPY_INT64)
+        update.certain = update.smoothed_offset = update.smoothed = None
         if self.policy.eager:
-            update.certain = self.output(path_stop - update.path_offset, False, cnp.NPY_BOOL)
+            update.certain = self.output(None, released, False, cnp.NPY_BOOL)
         if self.smooth:
             update.smoothed_offset = smoothed
-            update.smoothed = self.output(stop - smoothed, True, cnp.NPY_DOUBLE)
-        return update
+            update.smoothed = self.output(None, stop - smoothed, True, cnp.NPY_DOUBLE)
+        return 0
 
     cdef Update commit(self, Update update):
         self.beliefs, self.trial_beliefs = self.trial_beliefs, self.beliefs
@@ -146,11 +149,28 @@ cdef class Streams(Tables):
     def push(self, chunk):
         """Take any number of frames and return their `Update`. An error changes nothing."""
         cdef Frames frames
-        if not (
-            self.takes_arrays and type(chunk) is cnp.ndarray
-            and view_frames(chunk, self.engine.scorer.width, &frames)
-        ):
+        if not self.reads_in_place(chunk, &frames):
             chunk = self.engine.view(self.encode(chunk, self.offset), &frames)
+        return self.take_frames(frames, Update.__new__(Update))
+
+    def push_into(self, Update update not None, rows, Py_ssize_t start, Py_ssize_t stop):
+        """`push(rows[start:stop])` without making a view, and in the arrays of an earlier `update`
+        where they fit. Making those costs as much as decoding one frame.
+        """
+        cdef Frames frames
+        if self.reads_in_place(rows, &frames) and 0 <= start <= stop <= frames.count:
+            frames = block_of(&frames, start, stop - start)
+        else:
+            rows = self.engine.view(self.encode(rows[start:stop], self.offset), &frames)
+        return self.take_frames(frames, update)
+
+    cdef inline bint reads_in_place(self, chunk, Frames* frames) noexcept:
+        return (
+            self.takes_arrays and type(chunk) is cnp.ndarray
+            and view_frames(chunk, self.engine.scorer.width, frames)
+        )
+
+    cdef Update take_frames(self, Frames frames, Update update):
         self.require_idle()
         cdef const Chain* chain = self.policy.chain
         cdef Py_ssize_t length = frames.count // self.count if self.banked else frames.count
@@ -168,7 +188,7 @@ cdef class Streams(Tables):
             new = arrivals_in(&self.policy, frames.count, work.extra + detour)
             self.reserve(seen, min(length, work.frames))
             backup = self.backup()
-            update = self.new_update(length, due, seen if self.policy.eager else due)
+            self.lay_out(update, length, due, seen if self.policy.eager else due)
             outputs = outputs_of(update)
             mode = flush_denormals()
             if frames.count * chain.padded < WORTH_RELEASING_GIL:
@@ -272,7 +292,8 @@ cdef class Streams(Tables):
         cdef Work work
         _memory = self.engine.open_work(&work, tail, detour_size(chain, tail) * self.policy.legal)
         backup = self.backup()
-        update = self.new_update(0, seen, seen)
+        cdef Update update = Update.__new__(Update)
+        self.lay_out(update, 0, seen, seen)
         out = outputs_of(update)
         cdef double* rows = NULL
         copy(self.trial_beliefs, self.beliefs, self.count * self.belief_step)

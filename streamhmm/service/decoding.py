@@ -70,7 +70,7 @@ def _push(streams: Streams, stream: ServedStream, request: Push, body: bytes) ->
         streams.follow(stream)
     if request.more:
         stream.begin_parts()
-    entry = stream.decode(frames, count, checksum)
+    entry = stream.decode(streams.spare, frames, 0, count, checksum)
     stream.keep(entry, offset if request.awaited is None else request.awaited)
     if not request.more:
         if stream.uncommitted:
@@ -121,7 +121,7 @@ def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
             try:
                 if stream.follow and count:
                     streams.follow(stream)
-                entry = stream.decode(frames[start:stop], count, checksum)
+                entry = stream.decode(streams.spare, frames, start, count, checksum)
             except Error:
                 pass
             else:

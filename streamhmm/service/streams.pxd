@@ -6,7 +6,7 @@ from streamhmm.service.stream cimport ServedStream
 
 @cython.final
 cdef class Streams:
-    cdef public object run, catalog, settings, checkpoints, versions
+    cdef public object run, catalog, settings, checkpoints, versions, spare
     cdef public dict latest, by_epoch
     cdef public set subscriptions
     cdef public list unpublished

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from streamhmm import Decoder
 from streamhmm.io.text import printable
+from streamhmm.kernels.update import Update
 from streamhmm.service import limits
 from streamhmm.service.catalog import Catalog
 from streamhmm.service.checkpoints import Checkpoints
@@ -35,6 +36,7 @@ class Streams:
         self.subscriptions: set[bytes] = set()  # nothing is packed for a topic that nobody takes
         self.unpublished: list[tuple[ServedStream, Entry]] = []
         self.versions: Counter[tuple[str, str]] = Counter()  # open streams, by model and version
+        self.spare = Update.__new__(Update)  # each update is packed at once, so one serves all
         self.tick = self.frames = self.expired = 0
         self.discarded_tick = 0  # the last at which a stream that is now forgotten moved
         self.now = time.monotonic()  # as of the last chores

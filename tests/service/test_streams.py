@@ -239,3 +239,15 @@ def test_push_many_is_one_message(wire):
     assert len(requests) == 1
     for stream, chunk in zip(streams, chunks, strict=True):
         assert_same(updates[stream.name], sh.Decoder(MODELS["room"]).push(chunk))
+
+
+def test_streams_that_take_turns_get_nothing_of_each_other(wire):
+    x = readings(40)
+    options = [{}, {"eager": True}, {"smooth": True}, {"eager": True, "smooth": True}]
+    uses = [("room", x, own) for own in options] + [("stuck", np.zeros(40), {})]
+    streams = [wire.open(f"s{k}", model, lag=3, **own) for k, (model, _, own) in enumerate(uses)]
+    decoders = [sh.Decoder(MODELS[model], 3, **own) for model, _, own in uses]
+    for start, stop in itertools.pairwise([0, 1, 2, 5, 8, 8, 9, 10, 40]):
+        for stream, decoder, (_, frames, _) in zip(streams, decoders, uses, strict=True):
+            chunk = frames[start:stop]
+            assert_same(wire.run(stream.push(chunk)), decoder.push(chunk))
