@@ -12,6 +12,14 @@ cdef inline vec reciprocal(vec value) noexcept nogil:
     return splat(1.0) / larger(value, splat(DBL_MIN))
 
 
+cdef inline void store_reciprocals(
+    const double* row, Py_ssize_t padded, double* out
+) noexcept nogil:
+    cdef Py_ssize_t v
+    for v in range(padded // LANES):
+        store(out + v * LANES, reciprocal(load(row + v * LANES)))
+
+
 cdef inline void pad_rows(
     const double* rows, Py_ssize_t count, Py_ssize_t n, Py_ssize_t padded, double* out
 ) noexcept nogil:
@@ -26,10 +34,8 @@ cdef inline void small_reciprocals(
     const Chain* chain, const double* filtered, double* out, int height, bint in_registers
 ) noexcept nogil:
     """One over the prediction that follows from `filtered`."""
-    cdef int v
     small_row_times_matrix(filtered, chain.into, height, out, in_registers)
-    for v in range(round_up(height, LANES) // LANES):
-        store(out + v * LANES, reciprocal(load(out + v * LANES)))
+    store_reciprocals(out, round_up(height, LANES), out)
 
 
 cdef inline void small_step_matrix(
@@ -98,7 +104,7 @@ cdef inline bint small_steps_back(
 
 cdef inline bint scaled_steps_back(
     const Chain* chain, const double* rows, const double* predictions, Py_ssize_t count,
-    double* ratios, double* smoothed, double* counts, double limit, int small,
+    const Block* block, double* smoothed, double* counts, double limit, int small,
 ) noexcept nogil:
     """Fill `smoothed` down from its row `count`, over scaled rows. `predictions` may be NULL.
 
@@ -109,21 +115,29 @@ cdef inline bint scaled_steps_back(
     cdef const double* out_of = chain.out_of
     cdef double* current
     cdef double* ratio
+    cdef double* ratios = block.scaled
+    cdef double* work = block.work
+    cdef Ahead ahead = Ahead(NULL, work + padded, False)
     if predictions == NULL:
         times_panels(chain, rows, n, count, chain.into, ratios)
-    else:
-        copy(ratios, predictions, count * padded)
+        predictions = ratios
+    store_reciprocals(predictions + (count - 1) * padded, padded, ratios + (count - 1) * padded)
     for t in range(count - 1, -1, -1):
         current, ratio = smoothed + t * padded, ratios + t * padded
         for j from 0 <= j < padded by LANES:
-            store(ratio + j, load(current + padded + j) * reciprocal(load(ratio + j)))
+            store(ratio + j, load(current + padded + j) * load(ratio + j))
             most = larger(load(ratio + j), most)
         if lanes_below(splat(limit), most):
             return False
+        if t:
+            store_reciprocals(predictions + (t - 1) * padded, padded, ratio - padded)
         if small:
             small_row_times_matrix(ratio, out_of, small, current, True)
         else:
-            row_times_matrix(ratio, out_of, chain.height, current, t)
+            ahead.factors = work if t and n > LARGE else NULL
+            for j from 0 <= j < (padded if ahead.factors != NULL else 0) by LANES:
+                store(work + j, load(ratio - padded + j) * load_within(rows + t * n + j, n - j))
+            row_times_matrix(ratio, out_of, chain.height, current, t, &ahead)
         for j from 0 <= j < padded by LANES:
             store(
                 current + j, load(current + j) * load_within(rows + t * n + j, (count - t) * n - j)
@@ -165,8 +179,9 @@ cdef void log_step_back(
 
 cdef bint smooth_scaled(
     const Chain* chain, const double* rows, const double* predictions, Py_ssize_t count,
-    double* spare, double* smoothed, double* counts, double limit,
+    const Block* block, double* smoothed, double* counts, double limit,
 ) noexcept nogil:
+    cdef double* spare = block.scaled
     if chain.height == 2:
         return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 2)
     if chain.height == 4:
@@ -174,8 +189,8 @@ cdef bint smooth_scaled(
     if chain.height == 8:
         return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 8)
     if SMALL > 8 and chain.height == SMALL:
-        return scaled_steps_back(chain, rows, NULL, count, spare, smoothed, counts, limit, SMALL)
-    return scaled_steps_back(chain, rows, predictions, count, spare, smoothed, counts, limit, 0)
+        return scaled_steps_back(chain, rows, NULL, count, block, smoothed, counts, limit, SMALL)
+    return scaled_steps_back(chain, rows, predictions, count, block, smoothed, counts, limit, 0)
 
 
 cdef inline const double* without_logs(
@@ -208,11 +223,11 @@ cdef void smooth_frames(
             smooth_scaled(
                 chain, rows + t * n,
                 block.predictions + t * padded if block.predictions != NULL else NULL, count - t,
-                block.scaled, block.logs + t * padded, counts, INFINITY,
+                block, block.logs + t * padded, counts, INFINITY,
             )
         elif may_scale and smooth_scaled(
-            chain, without_logs(rows, count, n, spare), NULL, count, block.scaled, block.logs,
-            counts, 1.0 / SAFE,
+            chain, without_logs(rows, count, n, spare), NULL, count, block, block.logs, counts,
+            1.0 / SAFE,
         ):
             return
         else:

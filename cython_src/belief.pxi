@@ -33,7 +33,7 @@ cdef struct Block:
     double* masses  # P(frame | past) = mass * exp(shift)
     double* predictions  # unless NULL, each scaled step leaves a padded row of its own here
     double* run  # two padded rows for each frame of a run of steps in logs
-    double* work  # two padded rows, or the terms of the busiest vector
+    double* work  # four padded rows, or the terms of the busiest vector
 
 
 cdef inline const double* row_at(Rows rows, Py_ssize_t t, Py_ssize_t padded) noexcept nogil:

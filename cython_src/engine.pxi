@@ -64,7 +64,7 @@ cdef class Engine:
         cdef Py_ssize_t padded = self.chain.padded
         cdef Py_ssize_t count = max(min(frames, self.block_frames), 1)
         cdef Py_ssize_t scratch = self.scorer.scratch_size(count)
-        cdef Py_ssize_t terms = max(2 * padded, self.chain.most_slots * LANES)
+        cdef Py_ssize_t terms = max(4 * padded, self.chain.most_slots * LANES)
         cdef Py_ssize_t run = 2 * padded * min(count, run_frames(self.chain))
         cdef cnp.ndarray memory = self.borrow(
             count * (3 * padded + self.scorer.width + 2) + 2 * padded + terms + run + scratch

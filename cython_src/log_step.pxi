@@ -71,12 +71,13 @@ cdef inline void predict_in_logs(
     cdef double* logs = belief + PREDICTED
     cdef double* factors = factors_of(chain, belief)
     cdef vec shift, total, one = splat(1.0)
+    cdef Ahead alone = Ahead(NULL, work + padded, False)
     cdef bint folded
     cdef int kind
     if chain.mostly_full:
         multiply_out(joint, padded, work)
         if chain.height > SMALL:
-            row_times_matrix(work, chain.into, chain.height, factors, turn)
+            row_times_matrix(work, chain.into, chain.height, factors, turn, &alone)
         else:
             times_panels(chain, work, 0, 1, chain.into, factors)
     for j from 0 <= j < padded by LANES:

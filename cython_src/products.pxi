@@ -43,27 +43,10 @@ cdef inline void row_times_panels(
         store(out + v * LANES, sums[v])
 
 
-cdef inline Py_ssize_t row_times_large_matrix(
-    const double* row, const double* panels, Py_ssize_t height, double* out, bint backwards
+cdef void row_times_cached_matrix(
+    const double* row, const double* panels, Py_ssize_t height, double* out
 ) noexcept nogil:
-    """Whole strips of columns, whose width is returned."""
-    # From L2, one stream of whole lines is faster than several.
-    cdef int across = 1 if LANES == 8 else 4
-    cdef Py_ssize_t k, j, strip = across * LANES, whole = round_up(height, LANES) // strip * strip
-    for k from 0 <= k < whole by strip:
-        j = whole - strip - k if backwards else k
-        row_times_panels(row, panels + j * height, height, out + j, across, 8 // across, False)
-    return whole
-
-
-cdef void row_times_matrix(
-    const double* row, const double* panels, Py_ssize_t height, double* out, Py_ssize_t turn
-) noexcept nogil:
-    """`turn` counts calls. It changes no bit, only the order in which memory is read."""
     cdef Py_ssize_t j = 0, padded = round_up(height, LANES)
-    if height > 72:
-        # Beyond L1, every other call starts from the end, where the last one left the cache.
-        j = row_times_large_matrix(row, panels, height, out, turn % 2)
     while j + 4 * LANES <= padded:
         row_times_panels(row, panels + j * height, height, out + j, 4, 2, False)
         j += 4 * LANES

@@ -53,6 +53,7 @@ cdef inline Py_ssize_t scaled_steps(
     cdef bint rescale = False, paired = small == 2 and LANES > 1 and not relative
     cdef vec term, stay, cross, sums = splat(0.0)
     cdef Pair pair, best_pair
+    cdef Ahead ahead = Ahead(NULL, block.work + 2 * padded, False)
     if small:
         copy(predicted, kept, padded)
         pair = pair_of(chain.into, predicted)
@@ -81,7 +82,8 @@ cdef inline Py_ssize_t scaled_steps(
         elif small:
             small_row_times_matrix(joint, chain.into, small, following, True)
         else:
-            row_times_matrix(joint, chain.into, chain.height, following, t)
+            ahead.factors = row_at(exps, t + 1, padded) if t + 1 < stop else NULL
+            row_times_matrix(joint, chain.into, chain.height, following, t, &ahead)
         if t + EXP_LEAD < unscaled_stop:
             scale_row(block, t + EXP_LEAD, padded)
         if not relative:
@@ -114,7 +116,7 @@ cdef inline Py_ssize_t scaled_steps(
                 )
         copy(predicted, following, padded)
         if rescale:
-            normaliser = 1.0
+            normaliser, ahead.begun = 1.0, False
             for v in range(padded // LANES):
                 store(predicted + v * LANES, load(following + v * LANES) * inverse)
             pair.mirrored = mirror(load(predicted))

@@ -14,7 +14,7 @@ from streamhmm.kernels import BUILD
 HEADING = (
     "The largest of three lower bounds in ns a frame, and the fraction of that speed reached.\n"
     "Arithmetic: the multiplications and maxima that the algorithm needs, at the rate of DGEMM.\n"
-    "Cache: the transition matrix, at the rate at which DDOT reads from L2.\n"
+    "Cache: half of the transition matrix, at the rate at which DDOT reads from L2.\n"
     "Latency: the recursion's dependent operations, each timed in a chain of its own.\n"
 )
 EXP, LOG = 16, 13  # multiplications in the vector exp and log
@@ -76,7 +76,7 @@ def _bound(name: str, task: str) -> tuple[float, str]:
     reads_matrix = not arcs and n * n > IN_L2 and task != "viterbi"
     return max(
         (_operations(name, task) * _multiply_add_ns(), "arithmetic"),
-        (passes * reads_matrix * n * n * _reading_ns(), "cache"),
+        (passes * reads_matrix * n * n / 2 * _reading_ns(), "cache"),
         (passes * step, "latency"),
     )
 

@@ -77,7 +77,12 @@ LARGE = [
     Case("scores", "tiny", 7, 600, "harsh", lag=16),
     Case("poisson", "sparse", 260, 12, lag=2),
     Case("categorical", "dense", 260, 12, lag=2),  # more states than a byte can name
-    Case("diagonal", "dense", 330, 7, lag=2),  # a matrix that is read from either end in turn
+    Case("diagonal", "dense", 330, 7, lag=2),
+    # Steps share the reading of these matrices, across rescaling and last strips of every width.
+    Case("categorical", "dense", 65, 240, lag=2),
+    Case("diagonal", "dense", 77, 80, lag=2),
+    Case("diagonal", "zeros", 84, 40, "harsh", lag=2),
+    Case("scores", "dense", 89, 80, lag=2),
     Case("full", "dense", 9, 300, "gaps", features=12),
     Case("diagonal", "left-right", 8, 700, features=6, lag=32),  # in logs, but smoothed without
 ]
