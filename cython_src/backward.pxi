@@ -31,10 +31,10 @@ cdef inline void pad_rows(
 
 
 cdef inline void small_reciprocals(
-    const Chain* chain, const double* filtered, double* out, int height, bint in_registers
+    const Chain* chain, const double* filtered, double* out, int height
 ) noexcept nogil:
     """One over the prediction that follows from `filtered`."""
-    small_row_times_matrix(filtered, chain.into, height, out, in_registers)
+    small_row_times_matrix(filtered, chain.into, height, out)
     store_reciprocals(out, round_up(height, LANES), out)
 
 
@@ -75,7 +75,7 @@ cdef inline bint small_steps_back(
     copy(current, smoothed + count * padded, padded)
     for t in range(count - 1, -1, -1):
         filtered = rows + t * padded
-        small_reciprocals(&chain, filtered, reciprocals, height, False)
+        small_reciprocals(&chain, filtered, reciprocals, height)
         for v in range(vectors):
             value = load(&current[v * LANES]) * load(&reciprocals[v * LANES])
             store(&ratio[v * LANES], value)
@@ -83,9 +83,9 @@ cdef inline bint small_steps_back(
         if height == 2:
             # Building the whole step takes two multiplications off the recursion.
             small_step_matrix(&chain, filtered, reciprocals, step, 2)
-            small_row_times_matrix(current, step, 2, earlier, True)
+            small_row_times_matrix(current, step, 2, earlier)
         else:
-            small_row_times_matrix(ratio, chain.out_of, height, earlier, True)
+            row_times_skewed(ratio, chain.skewed_out_of, height, earlier)
         for v in range(vectors):
             value = load(&earlier[v * LANES])
             store(&current[v * LANES], value if height == 2 else value * load(filtered + v * LANES))
@@ -112,7 +112,7 @@ cdef inline bint scaled_steps_back(
     """
     cdef vec most = splat(0.0)
     cdef Py_ssize_t t, j, n = chain.n, padded = small or chain.padded
-    cdef const double* out_of = chain.out_of
+    cdef const double* out_of = chain.skewed_out_of if small else chain.out_of
     cdef double* current
     cdef double* ratio
     cdef double* ratios = block.scaled
@@ -132,7 +132,7 @@ cdef inline bint scaled_steps_back(
         if t:
             store_reciprocals(predictions + (t - 1) * padded, padded, ratio - padded)
         if small:
-            small_row_times_matrix(ratio, out_of, small, current, True)
+            row_times_skewed(ratio, out_of, small, current)
         else:
             ahead.factors = work if t and n > LARGE else NULL
             for j from 0 <= j < (padded if ahead.factors != NULL else 0) by LANES:

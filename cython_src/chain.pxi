@@ -23,6 +23,8 @@ cdef struct Chain:
     # Dense panels, NULL where following the arcs is cheaper.
     const double* into
     const double* out_of
+    const double* skewed_into  # these two only for a small model
+    const double* skewed_out_of
     const double* log_into
     # For each strip of targets, a padded row of each source's weakest arc, then of its strongest.
     const double* log_extremes

@@ -30,10 +30,10 @@ cdef inline void small_step_many_back(
     cdef double step[SMALL * SMALL]
     cdef Py_ssize_t r, padded = round_up(height, LANES)
     pad_rows(row, 1, chain.n, padded, filtered)
-    small_reciprocals(chain, filtered, result, height, True)
+    small_reciprocals(chain, filtered, result, height)
     small_step_matrix(chain, filtered, result, step, height)
     for r in range(count):
-        small_row_times_matrix(posteriors + r * padded, step, height, result, False)
+        small_row_times_matrix(posteriors + r * padded, step, height, result)
         copy(posteriors + r * padded, result, padded)
 
 

@@ -1,15 +1,7 @@
 # Dense products, small enough that a BLAS call would cost more than the work.
 
-cdef inline vec spread(const double* row, Py_ssize_t i, bint in_registers) noexcept nogil:
-    """row[i] in every lane; by a shuffle where that saves the row a trip through memory."""
-    if in_registers:
-        return splat_lane(load(row + i // LANES * LANES), i % LANES)
-    return splat(row[i])
-
-
 cdef inline void row_times_panels(
-    const double* row, const double* panels, Py_ssize_t height, double* out,
-    int across, int chains, bint in_registers,
+    const double* row, const double* panels, Py_ssize_t height, double* out, int across, int chains
 ) noexcept nogil:
     """`across` vectors of row @ matrix, each summed in `chains` parts to hide FMA latency."""
     cdef vec sums[8]
@@ -17,26 +9,19 @@ cdef inline void row_times_panels(
     cdef int v, c
     for c in range(chains):
         for v in range(across):
-            sums[c * across + v] = (
-                spread(row, c, in_registers) * load(panels + (v * height + c) * LANES)
-            )
+            sums[c * across + v] = splat(row[c]) * load(panels + (v * height + c) * LANES)
     for group in range(1, whole):
         for c in range(chains):
             i = group * chains + c
             for v in range(across):
                 sums[c * across + v] = multiply_add(
-                    spread(row, i, in_registers),
-                    load(panels + (v * height + i) * LANES),
-                    sums[c * across + v],
+                    splat(row[i]), load(panels + (v * height + i) * LANES), sums[c * across + v]
                 )
     for i in range(whole * chains, height):
         for v in range(across):
             sums[v] = multiply_add(splat(row[i]), load(panels + (v * height + i) * LANES), sums[v])
     for v in range(across):
-        if chains == 8:
-            for c in range(4):
-                sums[c] += sums[4 + c]
-        if chains >= 4:
+        if chains == 4:
             sums[v] = (sums[v] + sums[across + v]) + (sums[2 * across + v] + sums[3 * across + v])
         elif chains == 2:
             sums[v] = sums[v] + sums[across + v]
@@ -48,26 +33,56 @@ cdef void row_times_cached_matrix(
 ) noexcept nogil:
     cdef Py_ssize_t j = 0, padded = round_up(height, LANES)
     while j + 4 * LANES <= padded:
-        row_times_panels(row, panels + j * height, height, out + j, 4, 2, False)
+        row_times_panels(row, panels + j * height, height, out + j, 4, 2)
         j += 4 * LANES
     if j + 2 * LANES <= padded:
-        row_times_panels(row, panels + j * height, height, out + j, 2, 4, False)
+        row_times_panels(row, panels + j * height, height, out + j, 2, 4)
         j += 2 * LANES
     if j < padded:
-        row_times_panels(row, panels + j * height, height, out + j, 1, 4, False)
+        row_times_panels(row, panels + j * height, height, out + j, 1, 4)
 
 
 cdef inline void small_row_times_matrix(
-    const double* row, const double* panels, int height, double* out, bint in_registers
+    const double* row, const double* panels, int height, double* out
 ) noexcept nogil:
     """out = row @ matrix, for a `height` known at compile time. `out` is not `row`."""
-    cdef int v, vectors = round_up(height, LANES) // LANES
+    cdef int j
+    for j from 0 <= j < height by LANES:
+        row_times_panels(row, panels + j * height, height, out + j, 1, 2 if height >= 4 else 1)
+
+
+cdef inline void skew(const double* panels, int height, double* out) noexcept nogil:
+    """Reorder each lane of a small matrix for `row_times_skewed`."""
+    cdef int i, j
+    for j in range(round_up(height, LANES)):
+        for i in range(height):
+            out[panel_place(i ^ j % min(height, LANES), j, height)] = (
+                panels[panel_place(i, j, height)]
+            )
+
+
+cdef inline void row_times_skewed(
+    const double* row, const double* panels, int height, double* out
+) noexcept nogil:
+    """`small_row_times_matrix` for a row in registers. Lanes meet their sources by swapping
+    places, which takes fewer and quicker shuffles than spreading each source over all of them.
+    """
+    cdef int k, u, v, distance, vectors = round_up(height, LANES) // LANES
     # AVX2's two vectors of eight states already make enough chains.
-    cdef int chains = 4 if height >= 8 and in_registers and LANES != 4 else 2 if height >= 4 else 1
+    cdef int chains = 4 if height >= 8 and LANES != 4 else 2 if height >= 4 else 1
+    cdef vec sums[4]
+    cdef vec sources, arcs
     for v in range(vectors):
-        row_times_panels(
-            row, panels + v * height * LANES, height, out + v * LANES, 1, chains, in_registers
-        )
+        for k in range(height):
+            distance, u = k // vectors, k % vectors
+            sources = swap_lanes(load(row + u * LANES), distance)
+            arcs = load(panels + (v * height + u * LANES + distance) * LANES)
+            sums[k % chains] = (
+                sources * arcs if k < chains else multiply_add(sources, arcs, sums[k % chains])
+            )
+        if chains == 4:
+            sums[0], sums[1] = sums[0] + sums[1], sums[2] + sums[3]
+        store(out + v * LANES, sums[0] + sums[1] if chains > 1 else sums[0])
 
 
 # Element (row, column) lies at data[row * row_step + column * column_step]. In a product's right

@@ -34,6 +34,7 @@ cdef inline Py_ssize_t relative_steps(
     """Step until `stop` or a frame that takes a factor out of range, whose index is returned."""
     cdef Chain chain = shared[0]
     cdef double panels[SMALL * SMALL]
+    cdef double skewed[SMALL * SMALL]
     cdef double roots[SMALL]  # of the weights, which may underflow where a probability does not
     cdef double weights[SMALL]
     cdef const double* logs = belief + PREDICTED
@@ -47,7 +48,8 @@ cdef inline Py_ssize_t relative_steps(
             value = logs[i] - finite_or_lowest(load(logs + j))
             value += load(chain.log_into + j * height + i * LANES)
             store(&panels[j * height + i * LANES], vector_exp(value))
-    chain.into, chain.n = panels, padded
+    skew(panels, height, skewed)
+    chain.skewed_into, chain.n = skewed, padded
     cdef Py_ssize_t last = scaled_steps(
         &chain, belief, block[0], first, stop, block.scaled, height, weights, True, NULL
     )

@@ -43,6 +43,7 @@ cdef inline Py_ssize_t scaled_steps(
     """
     cdef Chain chain = shared[0]  # a copy that stores cannot alias
     cdef double held[3 * SMALL]
+    cdef double has_arcs_in[SMALL]
     cdef double paths[2 * SMALL]
     cdef Py_ssize_t v, n = chain.n, padded = round_up(small, LANES) if small else chain.padded
     cdef double* predicted = &held[0] if small else belief + PREDICTED
@@ -56,6 +57,8 @@ cdef inline Py_ssize_t scaled_steps(
     cdef Ahead ahead = Ahead(NULL, block.work + 2 * padded, False)
     if small:
         copy(predicted, kept, padded)
+        copy(has_arcs_in, chain.has_arcs_in, padded)
+        chain.has_arcs_in = has_arcs_in
         pair = pair_of(chain.into, predicted)
     if beside != NULL:
         copy(paths, beside.paths, padded)
@@ -80,7 +83,7 @@ cdef inline Py_ssize_t scaled_steps(
             store(following, load(predicted) * stay + pair.mirrored * cross)
             pair.mirrored = pair.mirrored * mirror(stay) + load(predicted) * mirror(cross)
         elif small:
-            small_row_times_matrix(joint, chain.into, small, following, True)
+            row_times_skewed(joint, chain.skewed_into, small, following)
         else:
             ahead.factors = row_at(exps, t + 1, padded) if t + 1 < stop else NULL
             row_times_matrix(joint, chain.into, chain.height, following, t, &ahead)

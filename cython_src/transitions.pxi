@@ -77,6 +77,13 @@ cdef class Transitions(Tables):
             probability = if_normal(self.probabilities[k])
             into[self.place_of(k)] = probability
             out_of[panel_place(self.targets[k], self.sources[k], chain.height)] = probability
+        if chain.height <= SMALL:
+            chain.skewed_into, chain.skewed_out_of = self.skewed(into), self.skewed(out_of)
+
+    cdef const double* skewed(self, const double* panels) except NULL:
+        cdef double* table = self.filled(self.chain.panel_size, 0.0)
+        skew(panels, self.chain.height, table)
+        return table
 
     cdef fill_log_panels(self):
         cdef double* logs = self.filled(self.chain.panel_size, -INFINITY)

@@ -111,7 +111,10 @@ static CYTHON_INLINE vec exponent_to_bits(vec v) {
 #define literal(c) ({ static __m256d kept = {c, c, c, c}, *at __attribute__((used)) = &kept; (vec)kept; })
 /* On AMD, a move of whole halves and one within them are together quicker than one free shuffle. */
 #define HALVES(v, choice) in_register(_mm256_permute2f128_pd(v, v, choice))
-static CYTHON_INLINE vec swap_lanes(vec v, int distance) { return distance == 2 ? HALVES(v, 0x01) : BY_LANE(PARTNER); }
+static CYTHON_INLINE vec swap_lanes(vec v, int distance) {
+    if (distance & 2) v = HALVES(v, 0x01);
+    return distance & 1 ? (vec)X86(permute)(v, 5) : v;
+}
 static CYTHON_INLINE vec splat_lane(vec v, int k) {
     v = k & 2 ? HALVES(v, 0x11) : HALVES(v, 0x00); return k & 1 ? X86(permute)(v, 15) : X86(permute)(v, 0);
 }

@@ -67,6 +67,13 @@ cdef inline vec lane_max(vec value) noexcept nogil:
     return value
 
 
+cdef inline vec spread(const double* row, Py_ssize_t i, bint in_registers) noexcept nogil:
+    """row[i] in every lane; by a shuffle where that saves the row a trip through memory."""
+    if in_registers:
+        return splat_lane(load(row + i // LANES * LANES), i % LANES)
+    return splat(row[i])
+
+
 cdef inline vec row_max(const double* row, Py_ssize_t padded) noexcept nogil:
     cdef vec top = load(row)
     cdef Py_ssize_t j
@@ -156,23 +163,19 @@ cdef inline vec vector_exp(vec x) noexcept nogil:
     # ln 2 in two parts; the first has enough trailing zeros for an exact product.
     cdef vec r = multiply_add(k, literal(-0.6931471803691238), x)
     r = multiply_add(k, literal(-1.9082149292705877e-10), r)
-    # (exp(r) - 1 - r) / r**2, interpolated at ten Chebyshev points of |r| <= ln 2 / 2. Summing
-    # in a tree keeps the chain of dependent operations short.
-    cdef vec square = r * r, fourth = square * square
-    cdef vec low = multiply_add(
-        square,
-        multiply_add(r, literal(0.008333333333330065), literal(0.041666666666624164)),
-        multiply_add(r, literal(0.16666666666666669), literal(0.5000000000000001)),
-    )
-    cdef vec middle = multiply_add(
-        square,
-        multiply_add(r, literal(2.7557268480310024e-06), literal(2.4801521322368692e-05)),
-        multiply_add(r, literal(0.00019841269863040545), literal(0.0013888888917196719)),
-    )
-    cdef vec high = multiply_add(
-        r, literal(2.5100375832561234e-08), literal(2.7620075879983367e-07)
-    )
-    cdef vec series = multiply_add(fourth, multiply_add(fourth, high, middle), low)
+    # (exp(r) - 1 - r) / r**2, interpolated at ten Chebyshev points of |r| <= ln 2 / 2. Even and
+    # odd powers make two short chains of dependent operations.
+    cdef vec square = r * r
+    cdef vec even = literal(2.7620075879983367e-07), odd = literal(2.5100375832561234e-08)
+    even = multiply_add(square, even, literal(2.4801521322368692e-05))
+    odd = multiply_add(square, odd, literal(2.7557268480310024e-06))
+    even = multiply_add(square, even, literal(0.0013888888917196719))
+    odd = multiply_add(square, odd, literal(0.00019841269863040545))
+    even = multiply_add(square, even, literal(0.041666666666624164))
+    odd = multiply_add(square, odd, literal(0.008333333333330065))
+    even = multiply_add(square, even, literal(0.5000000000000001))
+    odd = multiply_add(square, odd, literal(0.16666666666666669))
+    cdef vec series = multiply_add(r, odd, even)
     cdef vec power = bits_to_exponent(biased)
     return multiply_add(multiply_add(square, series, r), power, power)
 
