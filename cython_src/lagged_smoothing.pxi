@@ -139,7 +139,7 @@ cdef double* smooth_due_frames(
     cdef double* posteriors = work.block.scaled
     while frames:
         count, oldest = min(frames, work.frames), max(seen - lag, 0)
-        memcpy(room_for(&smoother.rows, oldest, seen, count), rows, count * n * sizeof(double))
+        append_rows(&smoother.rows, oldest, seen, rows, count)
         for k in range(count):
             if holds_logs(rows + k * n):
                 to_probabilities(chain, rows + k * n, work.block.work, rows + k * n, n)

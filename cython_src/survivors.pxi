@@ -213,14 +213,10 @@ cdef bint decode_frames(
         if policy.eager:
             # Stop at the first deadline that is not agreed on, to look at that moment's survivors.
             count = min(count, stream.agreed + lag + 1 - first)
-        rows = <int32_t*>room_for(&stream.rows, stream.released, first, count)
-        memcpy(rows, new.rows, count * stream.rows.row_bytes)
+        rows = <int32_t*>append_rows(&stream.rows, stream.released, first, new.rows, count)
         new.rows += count * step
         if policy.legal:
-            memcpy(
-                room_for(&stream.scores, stream.released, first, count), new.scores,
-                count * stream.scores.row_bytes,
-            )
+            append_rows(&stream.scores, stream.released, first, new.scores, count)
             new.scores += count * chain.padded
         stream.seen += count
         if policy.eager:

@@ -21,14 +21,22 @@ cdef int enlarge(Window* window, Py_ssize_t capacity) except -1:
     return 0
 
 
-cdef inline char* room_for(
-    Window* window, Py_ssize_t oldest, Py_ssize_t seen, Py_ssize_t count
+cdef inline void move_bytes(char* target, const char* source, Py_ssize_t size) noexcept nogil:
+    """A `memmove` downwards. On AMD, glibc's takes several times as long for a few kilobytes."""
+    cdef Py_ssize_t k
+    for k in range(size):
+        target[k] = source[k]
+
+
+cdef inline char* append_rows(
+    Window* window, Py_ssize_t oldest, Py_ssize_t seen, const void* rows, Py_ssize_t count
 ) noexcept nogil:
-    """Where `count` new rows go, once rows before `oldest` have made way if they must.
+    """Add `count` rows and return their place. Those before `oldest` make way if they must.
 
     The capacity is twice the rows kept, so each row is moved once on average.
     """
     if seen + count - window.first > window.capacity:
-        memmove(window.data, row_of(window, oldest), (seen - oldest) * window.row_bytes)
+        move_bytes(window.data, row_of(window, oldest), (seen - oldest) * window.row_bytes)
         window.first = oldest
+    move_bytes(row_of(window, seen), <const char*>rows, count * window.row_bytes)
     return row_of(window, seen)
