@@ -84,12 +84,15 @@ cdef inline Py_ssize_t filter_and_extend(
     return extend_paths(chain, trellis, block.scores, t, stop, from_start) if t < stop else t
 
 
-cdef inline void measure_surprise(const Block* block, Py_ssize_t count, double* out) noexcept nogil:
-    """-log P(frame | past), with the logs taken a vector of frames at a time."""
+cdef inline void measure_surprise(Block block, Py_ssize_t count, double* out) noexcept nogil:
+    """-log P(frame | past), which uses up the masses. Cut into two loops, more logs overlap."""
     cdef Py_ssize_t t
-    cdef vec log_mass
+    cdef vec exponent, log_mass
     for t from 0 <= t < count by LANES:
-        log_mass = vector_log(load_within(block.masses + t, count - t))
+        store(block.masses + t, split_for_log(load_within(block.masses + t, count - t), &exponent))
+        store(block.scaled + t, exponent)
+    for t from 0 <= t < count by LANES:
+        log_mass = log_from_parts(load(block.masses + t), load(block.scaled + t))
         store_within(out + t, 0.0 - log_mass - load_within(block.shifts + t, count - t), count - t)
 
 

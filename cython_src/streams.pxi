@@ -267,7 +267,7 @@ cdef class Streams(Tables):
                 )
                 if t < stop:
                     return fail(work, IMPOSSIBLE_FRAME, start + t)
-            measure_surprise(&work.block, count, out.surprise + start)
+            measure_surprise(work.block, count, out.surprise + start)
             # Block by block, so that the chain of additions overlaps the next block's scoring.
             t, start = start, start + count
             while t < start:

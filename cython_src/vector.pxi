@@ -200,9 +200,15 @@ cdef inline vec log_from_parts(vec s, vec k) noexcept nogil:
     return multiply_add(s, multiply_add(square, odd, even), k * 0.6931471805599453)
 
 
+cdef inline vec split_for_log(vec x, vec* k) noexcept nogil:
+    """The s of `log_from_parts`, for 2**-1022 <= x < 2**1022."""
+    k[0] = nearest_exponent(x) - exponent_bias()
+    cdef vec mantissa = x * bits_to_exponent(exponent_bias() - k[0])
+    return (mantissa - 1.0) / (mantissa + 1.0)
+
+
 cdef inline vec vector_log(vec x) noexcept nogil:
     """log(x) for 0 <= x < 2**1022; -inf below 2**-1022."""
-    cdef vec k = nearest_exponent(x) - exponent_bias()
-    cdef vec mantissa = x * bits_to_exponent(exponent_bias() - k)
-    cdef vec result = log_from_parts((mantissa - 1.0) / (mantissa + 1.0), k)
-    return if_below(x, splat(DBL_MIN), splat(-INFINITY), result)
+    cdef vec k
+    cdef vec s = split_for_log(x, &k)
+    return if_below(x, splat(DBL_MIN), splat(-INFINITY), log_from_parts(s, k))
