@@ -188,7 +188,9 @@ cdef bint smooth_scaled(
         return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 4)
     if chain.height == 8:
         return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 8)
-    if SMALL > 8 and chain.height == SMALL:
+    if MIDDLE > 8 and chain.height == MIDDLE:
+        return scaled_steps_back(chain, rows, NULL, count, block, smoothed, counts, limit, MIDDLE)
+    if SMALL > MIDDLE and chain.height == SMALL:
         return scaled_steps_back(chain, rows, NULL, count, block, smoothed, counts, limit, SMALL)
     return scaled_steps_back(chain, rows, predictions, count, block, smoothed, counts, limit, 0)
 

@@ -56,9 +56,7 @@ cdef inline vec mirror(vec pair) noexcept nogil:
 
 cdef inline vec by_state(vec first, vec second) noexcept nogil:
     """For two states in one vector: state 0 from `first`, and state 1 from `second`."""
-    cdef double numbers[8]
-    numbers[:] = [0, 1, 2, 3, 4, 5, 6, 7]
-    return if_below(load(numbers), splat(1.0), first, second)
+    return if_below(lane_numbers(), splat(1.0), first, second)
 
 
 cdef inline vec source_values(

@@ -5,6 +5,23 @@
 # resumes when the states are close enough again. Each choice depends on the frames alone, so
 # chunking changes no bit.
 
+cdef inline Py_ssize_t take_scaled_steps(
+    const Chain* chain, double* belief, const Block* block, Py_ssize_t t, Py_ssize_t stop,
+    double* rows,
+) noexcept nogil:
+    if chain.height == 2:
+        return scaled_steps(chain, belief, block[0], t, stop, rows, 2, NULL, False, NULL)
+    if chain.height == 4:
+        return scaled_steps(chain, belief, block[0], t, stop, rows, 4, NULL, False, NULL)
+    if chain.height > SMALL:
+        return scaled_steps(chain, belief, block[0], t, stop, rows, 0, NULL, False, NULL)
+    if chain.height == 8 or SMALL == 8:
+        return scaled_steps(chain, belief, block[0], t, stop, rows, 8, NULL, False, NULL)
+    if chain.height == MIDDLE or SMALL == MIDDLE:
+        return scaled_steps(chain, belief, block[0], t, stop, rows, MIDDLE, NULL, False, NULL)
+    return scaled_steps(chain, belief, block[0], t, stop, rows, SMALL, NULL, False, NULL)
+
+
 cdef Py_ssize_t take_relative_steps(
     const Chain* chain, double* belief, const Block* block, Py_ssize_t t, Py_ssize_t stop,
     double* rows, bint keep_logs,
@@ -15,6 +32,8 @@ cdef Py_ssize_t take_relative_steps(
         return relative_steps(chain, belief, block, t, stop, rows, keep_logs, 4)
     if chain.height == 8 or SMALL == 8:
         return relative_steps(chain, belief, block, t, stop, rows, keep_logs, 8)
+    if chain.height == MIDDLE or SMALL == MIDDLE:
+        return relative_steps(chain, belief, block, t, stop, rows, keep_logs, MIDDLE)
     return relative_steps(chain, belief, block, t, stop, rows, keep_logs, SMALL)
 
 
@@ -25,16 +44,7 @@ cdef Py_ssize_t forward_steps(
     cdef Py_ssize_t taken = 1
     while t < stop and taken:
         if not belief[IN_LOGS]:
-            if chain.height == 2:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, 2, NULL, False, NULL)
-            elif chain.height == 4:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, 4, NULL, False, NULL)
-            elif chain.height > SMALL:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, 0, NULL, False, NULL)
-            elif chain.height == 8:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, 8, NULL, False, NULL)
-            else:
-                t = scaled_steps(chain, belief, block[0], t, stop, rows, SMALL, NULL, False, NULL)
+            t = take_scaled_steps(chain, belief, block, t, stop, rows)
         elif belief[IN_LOGS] == FIXED and can_be_relative(chain):
             t = take_relative_steps(chain, belief, block, t, stop, rows, keep_logs)
         if t < stop:

@@ -6,7 +6,9 @@ cdef inline Py_ssize_t round_up(Py_ssize_t size, Py_ssize_t unit) noexcept nogil
 
 cdef Py_ssize_t unrolled_size(Py_ssize_t n) noexcept nogil:
     """Small models are rounded up to the sizes that the recursions are specialised for."""
-    return 2 if n <= 2 else 4 if n <= 4 else 8 if n <= 8 else SMALL if n <= SMALL else n
+    if n <= 8:
+        return 2 if n <= 2 else 4 if n <= 4 else 8
+    return MIDDLE if n <= MIDDLE else SMALL if n <= SMALL else n
 
 
 cpdef Py_ssize_t padded_size(Py_ssize_t n) noexcept:

@@ -51,14 +51,36 @@ cdef inline void small_row_times_matrix(
         row_times_panels(row, panels + j * height, height, out + j, 1, 2 if height >= 4 else 1)
 
 
-cdef inline void skew(const double* panels, int height, double* out) noexcept nogil:
-    """Reorder each lane of a small matrix for `row_times_skewed`."""
-    cdef int i, j
-    for j in range(round_up(height, LANES)):
-        for i in range(height):
-            out[panel_place(i ^ j % min(height, LANES), j, height)] = (
-                panels[panel_place(i, j, height)]
-            )
+cdef inline void skew(double* panels, int height) noexcept nogil:
+    """For `row_times_skewed`: in lane k of each panel, row i changes places with row i ^ k."""
+    cdef int i, stage, distance
+    cdef vec partners, first, second, numbers = lane_numbers()
+    cdef double* low
+    cdef double* high
+    for stage in range(3):
+        distance = 1 << stage
+        if distance < min(height, LANES):
+            partners = swap_lanes(numbers, distance)
+            for i in range(height * round_up(height, LANES) // LANES):
+                if i & distance:
+                    low, high = panels + (i - distance) * LANES, panels + i * LANES
+                    first, second = load(low), load(high)
+                    store(low, if_below(partners, numbers, second, first))
+                    store(high, if_below(partners, numbers, first, second))
+
+
+cdef inline void add_swapped(
+    const double* row, const double* panels, int height, int distance, vec* sums, int chains
+) noexcept nogil:
+    """Add the arcs whose source and target are this far apart within their vectors."""
+    cdef int k, u, v, c, vectors = round_up(height, LANES) // LANES
+    cdef vec sources, arcs
+    for u in range(vectors if distance < min(height, LANES) else 0):
+        k, sources = distance * vectors + u, swap_lanes(load(row + u * LANES), distance)
+        for v in range(vectors):
+            c = v * chains + k % chains
+            arcs = load(panels + (v * height + u * LANES + distance) * LANES)
+            sums[c] = sources * arcs if k < chains else multiply_add(sources, arcs, sums[c])
 
 
 cdef inline void row_times_skewed(
@@ -67,22 +89,23 @@ cdef inline void row_times_skewed(
     """`small_row_times_matrix` for a row in registers. Lanes meet their sources by swapping
     places, which takes fewer and quicker shuffles than spreading each source over all of them.
     """
-    cdef int k, u, v, distance, vectors = round_up(height, LANES) // LANES
-    # AVX2's two vectors of eight states already make enough chains.
-    cdef int chains = 4 if height >= 8 and LANES != 4 else 2 if height >= 4 else 1
-    cdef vec sums[4]
-    cdef vec sources, arcs
-    for v in range(vectors):
-        for k in range(height):
-            distance, u = k // vectors, k % vectors
-            sources = swap_lanes(load(row + u * LANES), distance)
-            arcs = load(panels + (v * height + u * LANES + distance) * LANES)
-            sums[k % chains] = (
-                sources * arcs if k < chains else multiply_add(sources, arcs, sums[k % chains])
-            )
+    # AVX2's several vectors already make enough chains to hide the latency.
+    cdef int c, v, chains = 4 if height >= 8 and LANES != 4 else 2 if height >= 4 else 1
+    cdef vec sums[16]
+    # A shuffle needs a constant distance, and GCC would not unroll a loop of this size.
+    add_swapped(row, panels, height, 0, sums, chains)
+    add_swapped(row, panels, height, 1, sums, chains)
+    add_swapped(row, panels, height, 2, sums, chains)
+    add_swapped(row, panels, height, 3, sums, chains)
+    add_swapped(row, panels, height, 4, sums, chains)
+    add_swapped(row, panels, height, 5, sums, chains)
+    add_swapped(row, panels, height, 6, sums, chains)
+    add_swapped(row, panels, height, 7, sums, chains)
+    for v in range(round_up(height, LANES) // LANES):
+        c = v * chains
         if chains == 4:
-            sums[0], sums[1] = sums[0] + sums[1], sums[2] + sums[3]
-        store(out + v * LANES, sums[0] + sums[1] if chains > 1 else sums[0])
+            sums[c], sums[c + 1] = sums[c] + sums[c + 1], sums[c + 2] + sums[c + 3]
+        store(out + v * LANES, sums[c] + sums[c + 1] if chains > 1 else sums[c])
 
 
 # Element (row, column) lies at data[row * row_step + column * column_step]. In a product's right

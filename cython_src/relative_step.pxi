@@ -34,7 +34,6 @@ cdef inline Py_ssize_t relative_steps(
     """Step until `stop` or a frame that takes a factor out of range, whose index is returned."""
     cdef Chain chain = shared[0]
     cdef double panels[SMALL * SMALL]
-    cdef double skewed[SMALL * SMALL]
     cdef double roots[SMALL]  # of the weights, which may underflow where a probability does not
     cdef double weights[SMALL]
     cdef const double* logs = belief + PREDICTED
@@ -47,9 +46,11 @@ cdef inline Py_ssize_t relative_steps(
         for i in range(height):
             value = logs[i] - finite_or_lowest(load(logs + j))
             value += load(chain.log_into + j * height + i * LANES)
-            store(&panels[j * height + i * LANES], vector_exp(value))
-    skew(panels, height, skewed)
-    chain.skewed_into, chain.n = skewed, padded
+            # These models have few arcs, and a push of one frame pays for the whole matrix.
+            value = vector_exp(value) if lanes_below(splat(EXP_UNDERFLOW), value) else splat(0.0)
+            store(&panels[j * height + i * LANES], value)
+    skew(panels, height)
+    chain.skewed_into, chain.n = panels, padded
     cdef Py_ssize_t last = scaled_steps(
         &chain, belief, block[0], first, stop, block.scaled, height, weights, True, NULL
     )

@@ -82,7 +82,8 @@ cdef class Transitions(Tables):
 
     cdef const double* skewed(self, const double* panels) except NULL:
         cdef double* table = self.filled(self.chain.panel_size, 0.0)
-        skew(panels, self.chain.height, table)
+        copy(table, panels, self.chain.panel_size)
+        skew(table, self.chain.height)
         return table
 
     cdef fill_log_panels(self):

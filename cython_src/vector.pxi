@@ -35,7 +35,8 @@ cdef enum:
     FLUSH_TO_ZERO = 0x8000
     EXP_UNDERFLOW = -709
     # Models of up to this many states keep their recursions in registers.
-    SMALL = 8 + LANES // 8 * 8
+    SMALL = 8 + (LANES >= 4) * 8
+    MIDDLE = SMALL - (LANES == 4) * 4  # a size between 8 and that, if whole vectors make one
 
 
 cdef inline unsigned int flush_denormals() noexcept nogil:
@@ -43,6 +44,12 @@ cdef inline unsigned int flush_denormals() noexcept nogil:
     cdef unsigned int previous = float_mode()
     set_float_mode(previous | FLUSH_TO_ZERO)
     return previous
+
+
+cdef inline vec lane_numbers() noexcept nogil:
+    cdef double numbers[8]
+    numbers[:] = [0, 1, 2, 3, 4, 5, 6, 7]
+    return load(numbers)
 
 
 cdef inline vec lane_sum(vec value) noexcept nogil:

@@ -93,13 +93,13 @@ cdef void best_from_matrix(
         if chain.log_extremes != NULL:
             best_from_contenders(chain, paths, j, out, pointers)
         else:
-            best_from_panels(chain, paths, chain.height, j, out, pointers, 4, 1, False)
+            best_from_panels(chain, paths, chain.n, j, out, pointers, 4, 1, False)
         j += STRIP
     if j + 2 * LANES <= chain.padded:
-        best_from_panels(chain, paths, chain.height, j, out, pointers, 2, 2, False)
+        best_from_panels(chain, paths, chain.n, j, out, pointers, 2, 2, False)
         j += 2 * LANES
     if j < chain.padded:
-        best_from_panels(chain, paths, chain.height, j, out, pointers, 1, 2, False)
+        best_from_panels(chain, paths, chain.n, j, out, pointers, 1, 2, False)
 
 
 cdef void best_from_arcs(
@@ -249,13 +249,14 @@ cdef Py_ssize_t extend_paths(
         memset(trellis.pointers + t * trellis.step, 0, chain.n * sizeof(int32_t))
         note_leader(trellis, trellis.paths, splat(0.0), t, chain.padded)
         t += 1
-    if chain.log_into == NULL or chain.height > SMALL:
+    # With their winners, more than two vectors of paths no longer fit the registers.
+    if chain.log_into == NULL or chain.height > max(8, 2 * LANES):
         return max_plus_steps(chain, trellis, scores, t, stop, 0)
     if chain.height == 2:
         return max_plus_steps(chain, trellis, scores, t, stop, 2)
     if chain.height == 4:
         return max_plus_steps(chain, trellis, scores, t, stop, 4)
-    if chain.height == 8 or SMALL == 8:
+    if chain.height == 8 or LANES < 8:
         return max_plus_steps(chain, trellis, scores, t, stop, 8)
     if chain.n <= 12:
         return max_plus_steps(chain, trellis, scores, t, stop, SMALL - 4)

@@ -85,6 +85,8 @@ LARGE = [
     Case("scores", "dense", 89, 80, lag=2),
     Case("full", "dense", 9, 300, "gaps", features=12),
     Case("diagonal", "left-right", 8, 700, features=6, lag=32),  # in logs, but smoothed without
+    Case("diagonal", "left-right", 11, 400, features=6),
+    Case("diagonal", "left-right", 15, 400, features=6),
 ]
 CASES = [*_crossed(), *LARGE]
 # One for each family, for tests of plumbing that the transitions do not touch.
