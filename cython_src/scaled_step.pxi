@@ -85,9 +85,12 @@ cdef inline Py_ssize_t scaled_steps(
         elif small:
             row_times_skewed(joint, chain.skewed_into, small, following)
         else:
+            # First, so that it fills the time in which `joint` passes through memory.
+            if t + EXP_LEAD < unscaled_stop:
+                scale_row(block, t + EXP_LEAD, padded)
             ahead.factors = row_at(exps, t + 1, padded) if t + 1 < stop else NULL
             row_times_matrix(joint, chain.into, chain.height, following, t, &ahead)
-        if t + EXP_LEAD < unscaled_stop:
+        if small and t + EXP_LEAD < unscaled_stop:
             scale_row(block, t + EXP_LEAD, padded)
         if not relative:
             rescale = rarely(any_state_below(&chain, following, padded, rescale_below))
@@ -117,15 +120,17 @@ cdef inline Py_ssize_t scaled_steps(
                     block.predictions + t * padded + v * LANES,
                     load(following + v * LANES) * inverse,
                 )
-        copy(predicted, following, padded)
+        if small:
+            copy(predicted, following, padded)
+        else:
+            predicted, following = following, predicted
         if rescale:
             normaliser, ahead.begun = 1.0, False
             for v in range(padded // LANES):
-                store(predicted + v * LANES, load(following + v * LANES) * inverse)
+                store(predicted + v * LANES, load(predicted + v * LANES) * inverse)
             pair.mirrored = mirror(load(predicted))
         t += 1
-    if small:
-        copy(kept, predicted, padded)
+    copy(kept, predicted, padded)
     if beside != NULL:
         copy(beside.paths, paths, padded)
     belief[NORMALISER] = normaliser
