@@ -89,9 +89,9 @@ cdef inline void row_times_skewed(
     """`small_row_times_matrix` for a row in registers. Lanes meet their sources by swapping
     places, which takes fewer and quicker shuffles than spreading each source over all of them.
     """
-    # AVX2's several vectors already make enough chains to hide the latency.
-    cdef int c, v, chains = 4 if height >= 8 and LANES != 4 else 2 if height >= 4 else 1
-    cdef vec sums[16]
+    # Narrower vectors are more in number, which makes enough chains to hide the latency.
+    cdef int c, v, chains = 4 if height >= LANES == 8 else 2 if height >= 4 else 1
+    cdef vec sums[2 * SMALL]
     # A shuffle needs a constant distance, and GCC would not unroll a loop of this size.
     add_swapped(row, panels, height, 0, sums, chains)
     add_swapped(row, panels, height, 1, sums, chains)
