@@ -83,7 +83,8 @@ cdef inline bint small_steps_back(
         if height == 2:
             # Building the whole step takes two multiplications off the recursion.
             small_step_matrix(&chain, filtered, reciprocals, step, 2)
-            small_row_times_matrix(current, step, 2, earlier)
+            skew(step, 2)
+            row_times_skewed(current, step, 2, earlier)
         else:
             row_times_skewed(ratio, chain.skewed_out_of, height, earlier)
         for v in range(vectors):

@@ -29,6 +29,7 @@ cdef struct Chain:
     # For each strip of targets, a padded row of each source's weakest arc, then of its strongest.
     const double* log_extremes
     bint mostly_full
+    bint paths_by_panels  # or by slots, even if there are log panels
     # Slots.
     const int32_t* kinds
     const int64_t* first_slot

@@ -39,7 +39,8 @@ cdef class Transitions(Tables):
         # A slot costs an exp, about as much as a dozen dense multiply-adds.
         if arcs and (n <= 48 or 12 * arcs >= n * n):
             self.fill_panels()
-            if n <= SMALL or 3 * arcs >= n * n:
+            chain.paths_by_panels = n <= SMALL_FOR_PATHS or 3 * arcs >= n * n
+            if n <= SMALL or chain.paths_by_panels:
                 self.fill_log_panels()
                 if n >= max(STRIP, 32):  # below that, pruning costs more than it saves
                     self.find_extremes()

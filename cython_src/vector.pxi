@@ -37,6 +37,7 @@ cdef enum:
     # Models of up to this many states keep their recursions in registers.
     SMALL = 8 + (LANES >= 4) * 8
     MIDDLE = SMALL - (LANES == 4) * 4  # a size between 8 and that, if whole vectors make one
+    SMALL_FOR_PATHS = 8 + LANES // 8 * 8  # a path takes a second register, for its source
 
 
 cdef inline unsigned int flush_denormals() noexcept nogil:

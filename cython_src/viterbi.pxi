@@ -187,7 +187,7 @@ cdef inline bint max_plus_step(
     elif small:
         for v in range(padded // LANES):
             best_from_panels(chain, paths, small, v * LANES, following, pointers, 1, 2, True)
-    elif chain.log_into != NULL:
+    elif chain.paths_by_panels:
         best_from_matrix(chain, paths, following, pointers)
     else:
         best_from_arcs(chain, paths, following, pointers)
@@ -249,18 +249,17 @@ cdef Py_ssize_t extend_paths(
         memset(trellis.pointers + t * trellis.step, 0, chain.n * sizeof(int32_t))
         note_leader(trellis, trellis.paths, splat(0.0), t, chain.padded)
         t += 1
-    # With their winners, more than two vectors of paths no longer fit the registers.
-    if chain.log_into == NULL or chain.height > max(8, 2 * LANES):
+    if not chain.paths_by_panels or chain.height > SMALL_FOR_PATHS:
         return max_plus_steps(chain, trellis, scores, t, stop, 0)
     if chain.height == 2:
         return max_plus_steps(chain, trellis, scores, t, stop, 2)
     if chain.height == 4:
         return max_plus_steps(chain, trellis, scores, t, stop, 4)
-    if chain.height == 8 or LANES < 8:
+    if chain.height == 8 or SMALL_FOR_PATHS == 8:
         return max_plus_steps(chain, trellis, scores, t, stop, 8)
     if chain.n <= 12:
-        return max_plus_steps(chain, trellis, scores, t, stop, SMALL - 4)
-    return max_plus_steps(chain, trellis, scores, t, stop, SMALL)
+        return max_plus_steps(chain, trellis, scores, t, stop, SMALL_FOR_PATHS - 4)
+    return max_plus_steps(chain, trellis, scores, t, stop, SMALL_FOR_PATHS)
 
 
 cdef int32_t best_last_state(
