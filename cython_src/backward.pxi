@@ -135,6 +135,7 @@ cdef inline bint scaled_steps_back(
         if small:
             row_times_skewed(ratio, out_of, small, current)
         else:
+            # The frame before has this product, times these factors, for its ratios.
             ahead.factors = work if t and n > LARGE else NULL
             for j from 0 <= j < (padded if ahead.factors != NULL else 0) by LANES:
                 store(work + j, load(ratio - padded + j) * load_within(rows + t * n + j, n - j))

@@ -10,7 +10,7 @@ cdef enum:
     SCATTERED = 2
 
 cdef enum:
-    STRIP = 4 * LANES  # target states that a dense max-plus step takes together
+    STRIP = 4 * LANES  # target states that a dense step takes together
 
 cdef struct Chain:
     Py_ssize_t n

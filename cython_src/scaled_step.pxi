@@ -58,7 +58,7 @@ cdef inline Py_ssize_t scaled_steps(
     if small:
         copy(predicted, kept, padded)
         copy(has_arcs_in, chain.has_arcs_in, padded)
-        chain.has_arcs_in = has_arcs_in
+        chain.has_arcs_in = has_arcs_in  # so that its floors are worked out once
         pair = pair_of(chain.into, predicted)
     if beside != NULL:
         copy(paths, beside.paths, padded)
