@@ -22,10 +22,10 @@ cdef int enlarge(Window* window, Py_ssize_t capacity) except -1:
 
 
 cdef inline void move_bytes(char* target, const char* source, Py_ssize_t size) noexcept nogil:
-    """A `memmove` downwards. On AMD, glibc's takes several times as long for a few kilobytes."""
+    """Downwards, in pieces: from 2 KiB on, glibc uses an instruction that AMD runs slowly."""
     cdef Py_ssize_t k
-    for k in range(size):
-        target[k] = source[k]
+    for k from 0 <= k < size by 2048:
+        memmove(target + k, source + k, min(size - k, 2048))
 
 
 cdef inline char* append_rows(
