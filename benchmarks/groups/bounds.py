@@ -17,7 +17,7 @@ HEADING = (
     "Cache: half of the transition matrix, at the rate at which DDOT reads from L2.\n"
     "Latency: the recursion's dependent operations, each timed in a chain of its own.\n"
 )
-EXP, LOG = 16, 13  # multiplications in the vector exp and log
+EXP, LOG = 15, 13  # multiplications in the vector exp and log
 STRIP = 4 * {"avx512": 8, "avx2": 4}.get(BUILD, 2)
 IN_L2 = 1 << 14  # doubles: too many for L1, few enough for any L2
 
