@@ -18,6 +18,10 @@ cdef enum:
     MOVING = 1
     FIXED = 2
 
+cdef enum:
+    EXP_LEAD = 2  # how many frames ahead of the recursion the exps of the scores are taken
+    RECENT_ROWS = 4  # a power of two above that
+
 # A padded row for each frame: row places[t] of a table, or row t if `places` is NULL.
 cdef struct Rows:
     const double* table
@@ -26,7 +30,8 @@ cdef struct Rows:
 # One block of frames. Scores are relative to each frame's best, which is in `shifts`.
 cdef struct Block:
     Rows scores  # in `logs`, or in a table of the scorer's
-    const double* exps  # of such a table; otherwise the forward pass fills `scaled` as it goes
+    const double* exps  # of such a table; otherwise the forward pass takes them as it goes
+    double* recent_exps  # and keeps them in this ring of padded rows
     double* logs
     double* scaled
     double* shifts

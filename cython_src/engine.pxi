@@ -67,12 +67,13 @@ cdef class Engine:
         cdef Py_ssize_t terms = max(4 * padded, self.chain.most_slots * LANES)
         cdef Py_ssize_t run = 2 * padded * min(count, run_frames(self.chain))
         cdef cnp.ndarray memory = self.borrow(
-            count * (3 * padded + self.scorer.width + 2) + 2 * padded + terms + run + scratch
-            + extra + 96  # each of the twelve pieces is rounded up to a cache line
+            count * (3 * padded + self.scorer.width + 2) + (2 + RECENT_ROWS) * padded + terms + run
+            + scratch + extra + 104  # each of the thirteen pieces is rounded up to a cache line
         )
         cdef double* cursor = cache_aligned(doubles(memory))
         work.frames, work.failure = count, NO_FAILURE
         work.block.logs = take(&cursor, (count + 1) * padded)
+        work.block.recent_exps = take(&cursor, RECENT_ROWS * padded)
         work.block.scaled = take(&cursor, count * padded)
         work.block.shifts = take(&cursor, count)
         work.block.masses = take(&cursor, count)

@@ -20,16 +20,39 @@ cdef inline bint out_of_range(
     return high or any_state_below(chain, factors, padded, 2.0 ** -500)
 
 
-cdef enum:
-    # How many frames ahead a row's exp starts. It then fills the time that the recursion waits.
-    EXP_LEAD = 3
+cdef inline double* recent_row(Block block, Py_ssize_t t, Py_ssize_t padded) noexcept nogil:
+    return block.recent_exps + (t & (RECENT_ROWS - 1)) * padded
 
 
-cdef inline void scale_row(Block block, Py_ssize_t t, Py_ssize_t padded) noexcept nogil:
-    cdef Py_ssize_t v, j
+cdef inline const double* exps_at(Block block, Py_ssize_t t, Py_ssize_t padded) noexcept nogil:
+    if block.exps == NULL:
+        return recent_row(block, t, padded)
+    return row_at(Rows(block.exps, block.scores.places), t, padded)
+
+
+cdef inline void begin_exps(
+    Block block, Py_ssize_t t, Py_ssize_t padded, ExpParts* parts
+) noexcept nogil:
+    cdef Py_ssize_t v
     for v in range(padded // LANES):
-        j = t * padded + v * LANES
-        store(block.scaled + j, vector_exp(load(block.logs + j)))
+        parts[v] = split_for_exp(load(block.logs + t * padded + v * LANES))
+
+
+cdef inline void make_exps(
+    Block block, Py_ssize_t t, Py_ssize_t stop, Py_ssize_t padded, ExpParts* parts, bint staged
+) noexcept nogil:
+    """Row t. If `staged`, from `parts`, which then begin the next row: a whole exp is too long a
+    chain for the processor to overlap with a short step."""
+    cdef double* out = recent_row(block, t, padded)
+    cdef const double* logs = block.logs + t * padded
+    cdef Py_ssize_t v
+    for v in range(padded // LANES):
+        store(
+            out + v * LANES,
+            exp_from_parts(parts[v] if staged else split_for_exp(load(logs + v * LANES))),
+        )
+    if staged and t + 1 < stop:
+        begin_exps(block, t + 1, padded, parts)
 
 
 cdef inline Py_ssize_t scaled_steps(
@@ -49,10 +72,10 @@ cdef inline Py_ssize_t scaled_steps(
     cdef double* predicted = &held[0] if small else belief + PREDICTED
     cdef double* joint = &held[SMALL] if small else block.work
     cdef double* following = &held[2 * SMALL] if small else block.work + padded
-    cdef double total, inverse, normaliser = belief[NORMALISER], rescale_below = RESCALE_BELOW
+    cdef double normaliser = belief[NORMALISER], rescale_below = RESCALE_BELOW
     cdef double* kept = belief + PREDICTED + relative * padded
     cdef bint rescale = False, paired = small == 2 and LANES > 1 and not relative
-    cdef vec term, stay, cross, sums = splat(0.0)
+    cdef vec total, inverse, term, stay, cross, sums = splat(0.0)
     cdef Pair pair, best_pair
     cdef Ahead ahead = Ahead(NULL, block.work + 2 * padded, False)
     if small:
@@ -64,14 +87,14 @@ cdef inline Py_ssize_t scaled_steps(
         copy(paths, beside.paths, padded)
         best_pair = pair_of(chain.log_into, paths)
     cdef Py_ssize_t unscaled_stop = stop if block.exps == NULL else 0
-    cdef Rows exps = Rows(block.exps, block.scores.places)
-    if block.exps == NULL:
-        exps.table = block.scaled
+    cdef ExpParts parts[SMALL]
     cdef const double* scaled
+    if small and t < unscaled_stop:
+        begin_exps(block, t, padded, parts)
     for v in range(t, min(t + EXP_LEAD, unscaled_stop)):
-        scale_row(block, v, padded)
+        make_exps(block, v, stop, padded, parts, small)
     while t < stop:
-        scaled = row_at(exps, t, padded)
+        scaled = exps_at(block, t, padded)
         for v in range(padded // LANES):
             term = load(predicted + v * LANES) * load(scaled + v * LANES)
             store(joint + v * LANES, term)
@@ -87,14 +110,14 @@ cdef inline Py_ssize_t scaled_steps(
         else:
             # First, so that it fills the time in which `joint` passes through memory.
             if t + EXP_LEAD < unscaled_stop:
-                scale_row(block, t + EXP_LEAD, padded)
-            ahead.factors = row_at(exps, t + 1, padded) if t + 1 < stop else NULL
+                make_exps(block, t + EXP_LEAD, stop, padded, parts, False)
+            ahead.factors = exps_at(block, t + 1, padded) if t + 1 < stop else NULL
             row_times_matrix(joint, chain.into, chain.height, following, t, &ahead)
         if small and t + EXP_LEAD < unscaled_stop:
-            scale_row(block, t + EXP_LEAD, padded)
+            make_exps(block, t + EXP_LEAD, stop, padded, parts, True)
         if not relative:
             rescale = rarely(any_state_below(&chain, following, padded, rescale_below))
-            if rescale and any_state_below(&chain, following, padded, SAFE):
+            if rescale and any_state_below(shared, following, padded, SAFE):
                 break
         elif rarely(out_of_range(&chain, following, padded)):
             break
@@ -105,10 +128,10 @@ cdef inline Py_ssize_t scaled_steps(
             break
         # Normalising happens beside the recursion, which does not wait for the division.
         prefetch(rows + (t + 64) * n)
-        total = lane(lane_sum(sums), 0)
-        inverse = 1.0 / total
-        block.masses[t] = total * normaliser
-        normaliser = inverse
+        total = lane_sum(sums)
+        inverse = literal(1.0) / total
+        block.masses[t] = lane(total, 0) * normaliser
+        normaliser = lane(inverse, 0)
         for v in range(padded // LANES):
             store_within(
                 rows + t * n + v * LANES, load(joint + v * LANES) * inverse,

@@ -161,8 +161,13 @@ cdef inline vec horner(vec x, vec tail, double coefficient) noexcept nogil:
     return multiply_add(x, tail, splat(coefficient))
 
 
-cdef inline vec vector_exp(vec x) noexcept nogil:
-    """exp(x) for x < 709, within 2 ulp; zero below 2**-1022."""
+# exp(x) = power * exp(remainder), with a power of two and a remainder of at most ln 2 / 2.
+cdef struct ExpParts:
+    vec power
+    vec remainder
+
+
+cdef inline ExpParts split_for_exp(vec x) noexcept nogil:
     # Adding 1.5 * 2**52 rounds to an integer and leaves it, with the bias, in the low bits.
     cdef vec rounder = literal(6755399441055744.0 + 1023.0)
     x = larger(x, literal(EXP_UNDERFLOW))
@@ -170,10 +175,13 @@ cdef inline vec vector_exp(vec x) noexcept nogil:
     cdef vec k = biased - rounder
     # ln 2 in two parts; the first has enough trailing zeros for an exact product.
     cdef vec r = multiply_add(k, literal(-0.6931471803691238), x)
-    r = multiply_add(k, literal(-1.9082149292705877e-10), r)
+    return ExpParts(bits_to_exponent(biased), multiply_add(k, literal(-1.9082149292705877e-10), r))
+
+
+cdef inline vec exp_from_parts(ExpParts parts) noexcept nogil:
     # (exp(r) - 1 - r) / r**2, interpolated at ten Chebyshev points of |r| <= ln 2 / 2. Even and
     # odd powers make two short chains of dependent operations.
-    cdef vec square = r * r
+    cdef vec r = parts.remainder, square = r * r
     cdef vec even = literal(2.7620075879983367e-07), odd = literal(2.5100375832561234e-08)
     even = multiply_add(square, even, literal(2.4801521322368692e-05))
     odd = multiply_add(square, odd, literal(2.7557268480310024e-06))
@@ -184,8 +192,12 @@ cdef inline vec vector_exp(vec x) noexcept nogil:
     even = multiply_add(square, even, literal(0.5000000000000001))
     odd = multiply_add(square, odd, literal(0.16666666666666669))
     cdef vec series = multiply_add(r, odd, even)
-    cdef vec power = bits_to_exponent(biased)
-    return multiply_add(multiply_add(square, series, r), power, power)
+    return multiply_add(multiply_add(square, series, r), parts.power, parts.power)
+
+
+cdef inline vec vector_exp(vec x) noexcept nogil:
+    """exp(x) for x < 709, within 2 ulp; zero below 2**-1022."""
+    return exp_from_parts(split_for_exp(x))
 
 
 cdef inline vec nearest_exponent(vec x) noexcept nogil:

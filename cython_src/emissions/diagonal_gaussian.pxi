@@ -2,30 +2,29 @@
 # squared, so an offset in the data costs no precision.
 
 cdef class GaussianScorer(Scorer):
-    """What a mixture needs of its components: scores for one vector of them at a time."""
+    """What a mixture needs of its components: scores for some vectors of them at a time."""
 
     cdef const double* means
     cdef const double* centres
     cdef const double* constants
 
     cdef void note_gaps(self, const double* x, Py_ssize_t count, double* scratch) noexcept nogil:
-        """Comes before `score_vector` for frames with gaps, and serves every vector."""
+        """Comes before `score_states` for frames with gaps, and serves every vector."""
 
-    cdef void score_vector(
-        self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, double* out,
-        double* scratch,
+    cdef void score_states(
+        self, const double* x, Py_ssize_t count, Py_ssize_t j, Py_ssize_t stop, bint gaps,
+        double* out, double* scratch,
     ) noexcept nogil:
-        """Score states j..j + LANES into their columns of `out`."""
+        """Score the whole vectors of states j..stop into their columns of `out`."""
 
     cdef Py_ssize_t score(
         self, const double* x, Py_ssize_t count, double* out, double* scratch
     ) noexcept nogil:
         cdef bint gaps = not all_ordinary(x, count * self.width)
-        cdef Py_ssize_t j, valid = first_too_large(x, count, self.width) if gaps else count
+        cdef Py_ssize_t valid = first_too_large(x, count, self.width) if gaps else count
         if gaps:
             self.note_gaps(x, valid, scratch)
-        for j from 0 <= j < self.padded by LANES:
-            self.score_vector(x, valid, j, gaps, out + j, scratch)
+        self.score_states(x, valid, 0, self.padded, gaps, out, scratch)
         return valid
 
 
@@ -56,41 +55,53 @@ cdef class DiagonalGaussianScorer(GaussianScorer):
 
     cdef inline Py_ssize_t score_tiles(
         self, const double* x, Py_ssize_t t, Py_ssize_t count, Py_ssize_t j, double* out,
-        int frames, bint gaps,
+        int frames, int across, bint gaps,
     ) noexcept nogil:
-        cdef Py_ssize_t d, width = self.width, padded = self.padded
+        """Whole tiles of `frames` by `across` vectors, from frame t on. Returns the next frame."""
+        cdef Py_ssize_t d, place, width = self.width, padded = self.padded
         cdef const double* means = self.means + j * width
         cdef const double* curvatures = self.curvatures + j * width
         cdef const double* normalisers = self.normalisers + j * width
-        cdef vec sums[4]
-        cdef vec value, offset, more, constant = load(self.constants + j)
-        cdef int r
+        cdef const double* constants = self.constants + j
+        cdef vec sums[8]
+        cdef vec value, offset, more
+        cdef int r, v, c
         while t + frames <= count:
             for r in range(frames):
-                sums[r] = constant
+                for v in range(across):
+                    sums[r * across + v] = load(constants + v * LANES)
             for d in range(width):
                 for r in range(frames):
                     value = splat(x[(t + r) * width + d])
-                    offset = value - load(means + d * LANES)
-                    more = multiply_add(offset * load(curvatures + d * LANES), offset, sums[r])
-                    if gaps:
-                        more = if_present(value, more, sums[r] - load(normalisers + d * LANES))
-                    sums[r] = more
+                    for v in range(across):
+                        c, place = r * across + v, (v * width + d) * LANES
+                        offset = value - load(means + place)
+                        more = multiply_add(offset * load(curvatures + place), offset, sums[c])
+                        if gaps:
+                            more = if_present(value, more, sums[c] - load(normalisers + place))
+                        sums[c] = more
             for r in range(frames):
-                store(out + (t + r) * padded, sums[r])
+                for v in range(across):
+                    store(out + (t + r) * padded + j + v * LANES, sums[r * across + v])
             t += frames
         return t
 
-    cdef void score_vector(
-        self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, double* out,
-        double* scratch,
+    cdef void score_states(
+        self, const double* x, Py_ssize_t count, Py_ssize_t j, Py_ssize_t stop, bint gaps,
+        double* out, double* scratch,
     ) noexcept nogil:
         cdef Py_ssize_t t
-        if gaps:
-            t = self.score_tiles(x, 0, count, j, out, 4, True)
-        else:
-            t = self.score_tiles(x, 0, count, j, out, 4, False)
-        self.score_tiles(x, t, count, j, out, 1, True)
+        while j + 2 * LANES <= stop and not gaps:
+            t = self.score_tiles(x, 0, count, j, out, 4, 2, False)
+            self.score_tiles(x, t, count, j, out, 1, 2, False)
+            j += 2 * LANES
+        while j < stop:
+            if gaps:
+                t = self.score_tiles(x, 0, count, j, out, 4, 1, True)
+            else:
+                t = self.score_tiles(x, 0, count, j, out, 4, 1, False)
+            self.score_tiles(x, t, count, j, out, 1, 1, True)
+            j += LANES
 
     cdef inline Py_ssize_t accumulate_tiles(
         self, const double* x, Py_ssize_t count, const double* weights, vec total, Py_ssize_t j,

@@ -176,11 +176,9 @@ cdef class FullGaussianScorer(GaussianScorer):
             k += tile
         return k
 
-    cdef void score_vector(
-        self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, double* out,
-        double* scratch,
+    cdef inline void score_vector(
+        self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, double* out, Room room
     ) noexcept nogil:
-        cdef Room room = self.room_in(scratch, count)
         cdef Py_ssize_t k, padded = self.padded
         if not gaps:
             k = self.score_tiles(x, 0, count, j, out, room, 4, False)
@@ -191,6 +189,13 @@ cdef class FullGaussianScorer(GaussianScorer):
         for k in range(count):
             if room.gaps.starts[k + 1]:
                 add_to(out + room.gaps.order[k] * padded, -0.5 * vector_log(room.spare[k]))
+
+    cdef void score_states(
+        self, const double* x, Py_ssize_t count, Py_ssize_t j, Py_ssize_t stop, bint gaps,
+        double* out, double* scratch,
+    ) noexcept nogil:
+        for j from j <= j < stop by LANES:
+            self.score_vector(x, count, j, gaps, out + j, self.room_in(scratch, count))
 
     cdef inline void fill_gaps(
         self, const vec* from_mean, const Room* room, Py_ssize_t k, Py_ssize_t missing,

@@ -67,9 +67,9 @@ cdef class MixtureScorer(Scorer):
                 self.gaussians.note_gaps(x + first * self.width, span, scratch)
             for k in range(self.components if span else 0):
                 column = k * padded + j
-                self.gaussians.score_vector(
-                    x + first * self.width, span, column, gaps, shares + first * step + column,
-                    scratch,
+                self.gaussians.score_states(
+                    x + first * self.width, span, column, column + LANES, gaps,
+                    shares + first * step, scratch,
                 )
             for t in range(first, first + span):
                 factor = reciprocal(self.weigh_components(shares + t * step, j, &shift))
