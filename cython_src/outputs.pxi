@@ -9,11 +9,12 @@ cdef struct Outputs:
 
 cdef inline cnp.ndarray reused(old, int axes, cnp.npy_intp* shape, int kind):
     """`old`, which is None or an earlier result for the same field, if it has this shape."""
-    if (
-        old is not None and cnp.PyArray_NDIM(old) == axes
-        and cnp.PyArray_CompareLists(cnp.PyArray_DIMS(old), shape, axes)
-    ):
-        return old
+    cdef int axis, alike = 0
+    if old is not None and cnp.PyArray_NDIM(<cnp.ndarray>old) == axes:
+        for axis in range(axes):
+            alike += cnp.PyArray_DIM(<cnp.ndarray>old, axis) == shape[axis]
+    if alike == axes:
+        return <cnp.ndarray>old
     return cnp.PyArray_SimpleNew(axes, shape, kind)
 
 

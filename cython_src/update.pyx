@@ -44,7 +44,7 @@ cdef class Update:
         cdef cnp.ndarray path = contiguous(self.path, cnp.NPY_INT64)
         cdef const int64_t* states = <const int64_t*>cnp.PyArray_DATA(path)
         cdef Py_ssize_t t
-        for t in range(cnp.PyArray_SIZE(path)):
+        for t in range(size_of(path)):
             if states[t] != previous:
                 return True
         return False
@@ -52,25 +52,27 @@ cdef class Update:
     cpdef bytes packed(self):
         """The log-likelihood and the arrays as raw bytes, in the order of fields."""
         cdef double likelihood = self.log_likelihood
-        cdef list arrays = [
-            contiguous(self.filtered, cnp.NPY_DOUBLE), contiguous(self.surprise, cnp.NPY_DOUBLE),
-            contiguous(self.path, cnp.NPY_INT64),
-        ]
+        cdef cnp.ndarray filtered = contiguous(self.filtered, cnp.NPY_DOUBLE)
+        cdef cnp.ndarray surprise = contiguous(self.surprise, cnp.NPY_DOUBLE)
+        cdef cnp.ndarray path = contiguous(self.path, cnp.NPY_INT64)
+        cdef cnp.ndarray smoothed = None, certain = None
         if self.smoothed is not None:
-            arrays.append(contiguous(self.smoothed, cnp.NPY_DOUBLE))
+            smoothed = contiguous(self.smoothed, cnp.NPY_DOUBLE)
         if self.certain is not None:
-            arrays.append(contiguous(self.certain, cnp.NPY_BOOL))
-        cdef cnp.ndarray array
-        cdef Py_ssize_t size = sizeof(double)
-        for array in arrays:
-            size += cnp.PyArray_NBYTES(array)
-        cdef bytes result = PyBytes_FromStringAndSize(NULL, size)
-        cdef char* out = result
-        memcpy(out, &likelihood, sizeof(double))
-        out += sizeof(double)
-        for array in arrays:
-            memcpy(out, cnp.PyArray_DATA(array), cnp.PyArray_NBYTES(array))
-            out += cnp.PyArray_NBYTES(array)
+            certain = contiguous(self.certain, cnp.NPY_BOOL)
+        cdef bytes result = PyBytes_FromStringAndSize(
+            NULL,
+            sizeof(double) + bytes_of(filtered) + bytes_of(surprise) + bytes_of(path)
+            + bytes_of(smoothed) + bytes_of(certain),
+        )
+        cdef char* cursor = result
+        memcpy(cursor, &likelihood, sizeof(double))
+        cursor += sizeof(double)
+        write_array(&cursor, filtered)
+        write_array(&cursor, surprise)
+        write_array(&cursor, path)
+        write_array(&cursor, smoothed)
+        write_array(&cursor, certain)
         return result
 
     cpdef Py_ssize_t unpack(

@@ -1,5 +1,6 @@
 cimport cython
 
+from streamhmm.service.arrays cimport piece
 from streamhmm.service.history cimport Entry
 from streamhmm.service.stream cimport ServedStream
 from streamhmm.service.streams cimport Streams
@@ -17,7 +18,7 @@ cdef Entry _push(Streams streams, ServedStream stream, request, bytes body)
     stream=ServedStream, entry=Entry, names=list, leases=list, offsets=list, counts=list,
     refused=list, served=list, entries=list, index=Py_ssize_t, count=Py_ssize_t,
     start=Py_ssize_t, stop=Py_ssize_t, row=Py_ssize_t, held=Py_ssize_t, small=Py_ssize_t,
-    load=double, most_load=double,
+    offset=Py_ssize_t, load=double, most_load=double,
 )
 cpdef push_many(Streams streams, request, bytes body)
 

@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+import cython
 from xxhash import xxh3_64_intdigest as digest
 
 from streamhmm import Error
@@ -12,8 +13,11 @@ from streamhmm.service.errors import ServiceError
 from streamhmm.service.history import Entry
 from streamhmm.service.messages import Checkpoint, Finish, Forecast, Open, Push, PushMany, Snapshot
 from streamhmm.service.protocol import pack
-from streamhmm.service.stream import FINISH_CHECKSUM, ServedStream
+from streamhmm.service.stream import FINISH_CHECKSUM, ServedStream, Shape
 from streamhmm.service.streams import Streams
+
+if not cython.compiled:  # the .pxd file brings it in as a C function
+    from streamhmm.service.arrays import piece
 
 
 def open_stream(streams: Streams, request: Open, body: bytes) -> bytes:
@@ -93,26 +97,27 @@ def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
     shape = _first_shape(streams, names)
     if shape is None:
         return _decoded_many(request.id, list(range(len(names))), [], [])
-    if sum(counts) * limits.update_bytes(*shape[1:3]) > limits.MAX_MESSAGE_BYTES:
+    total = sum(counts)
+    if total * limits.update_bytes(*shape[1:3]) > limits.MAX_MESSAGE_BYTES:
         raise ServiceError("the updates of one push_many may take 4 MiB", "too_large")
-    frames = unpack_frames(request.encoding, body, sum(counts), shape[0])
+    frames = unpack_frames(request.encoding, body, total, shape[0])
     refused, served, entries = [], [], []
     stop, load, row = 0, 0.0, 8 * shape[0]
     most_load, small = limits.MANY_LOAD, limits.SMALL_REPLY_BYTES
     for index in range(len(names)):
         stream, count = streams.latest.get(names[index]), counts[index]
-        start, stop = stop, stop + count
+        offset, start, stop = offsets[index], stop, stop + count
         # As in a push of its own, which is how a producer may repeat it.
-        entry, checksum = None, digest(body[row * start : row * stop])
+        entry, checksum = None, digest(piece(body, row * start, row * stop))
         if (
             stream is None
             or stream.decoder is None
             or stream.lease != leases[index]
-            or stream.shape != shape
+            or stream.shape is not shape
         ):
             pass
-        elif offsets[index] != stream.offset:
-            entry = stream.repeat(offsets[index], count, checksum)
+        elif offset != stream.offset:
+            entry = stream.repeat(offset, count, checksum)
         elif (
             (load := load + count / stream.message_frames) <= most_load
             and count <= stream.message_frames
@@ -138,7 +143,7 @@ def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
     return _decoded_many(request.id, refused, served, entries)
 
 
-def _first_shape(streams: Streams, names: list[str]) -> tuple[int, int, bool, bool] | None:
+def _first_shape(streams: Streams, names: list[str]) -> Shape | None:
     return next((s.shape for s in map(streams.latest.get, names) if s and s.decoder), None)
 
 

@@ -13,7 +13,7 @@ cdef class Entry:
 @cython.final
 cdef class History:
     cdef readonly Py_ssize_t room
-    cdef object _add_owner, _oldest_owner
+    cdef object _owners, _append, _popleft
 
     @cython.locals(oldest=Entry)
     cpdef add(self, own, Entry entry)

@@ -37,15 +37,15 @@ class History:
 
     def __init__(self, capacity: int) -> None:
         self.room = capacity
-        owners: deque[deque[Entry]] = deque()
-        self._add_owner, self._oldest_owner = owners.append, owners.popleft
+        self._owners: deque[deque[Entry]] = deque()
+        self._append, self._popleft = deque.append, deque.popleft  # found once, not for each call
 
     def add(self, own: deque[Entry], entry: Entry) -> None:
-        own.append(entry)
-        self._add_owner(own)
+        self._append(own, entry)
+        self._append(self._owners, own)
         self.room -= entry.size
         while self.room < 0:
-            oldest = self._oldest_owner().popleft()
+            oldest = self._popleft(self._popleft(self._owners))
             self.room += oldest.size
 
 

@@ -24,9 +24,7 @@ Batch = tuple[list[Producer], list[int], NDArray[Any]]  # with each one's frame 
 
 
 def push_many(producers: list[Producer], chunks: Any) -> Exchange[dict[str, StreamUpdate]]:
-    if len({producer.name for producer in producers}) < len(producers):
-        raise Error("a stream is listed more than once")
-    offsets = [producer.offset for producer in producers]
+    offsets = _offsets(producers)
     try:
         return (yield from _push_each(producers, chunks))
     except (GeneratorExit, KeyboardInterrupt):
@@ -34,6 +32,12 @@ def push_many(producers: list[Producer], chunks: Any) -> Exchange[dict[str, Stre
         for producer, offset in zip(producers, offsets, strict=True):
             producer.rewind(offset)
         raise
+
+
+def _offsets(producers: list[Producer]) -> list[int]:
+    if len({producer.name for producer in producers}) < len(producers):
+        raise Error("a stream is listed more than once")
+    return [producer.offset for producer in producers]
 
 
 def _push_each(producers: list[Producer], chunks: Any) -> Exchange[dict[str, StreamUpdate]]:
@@ -191,14 +195,15 @@ def _unpack(
         served = sorted(set(range(len(producers))).difference(answer.refused))
         producers = [producers[k] for k in served]
         counts, starts = [counts[k] for k in served], [starts[k] for k in served]
-    at = 0
+    at, released, path_offsets = 0, answer.path_frames, answer.path_offsets
+    versions, previous_states = answer.versions, answer.previous_states
     for k, producer in enumerate(producers):
         count, rows = counts[k], answer.smoothed_frames[k] if smooth else -1
         update = updates[producer.name] = StreamUpdate.__new__(StreamUpdate)
-        at = update.unpack(arrays, at, states, count, answer.path_frames[k], rows, eager)
-        update.offset, update.path_offset = producer.offset, answer.path_offsets[k]
+        at = update.unpack(arrays, at, states, count, released[k], rows, eager)
+        update.offset, update.path_offset = producer.offset, path_offsets[k]
         update.stream, update.model = producer.name, producer.model_name
-        update.version, update.previous_state = answer.versions[k], answer.previous_states[k]
+        update.version, update.previous_state = versions[k], previous_states[k]
         if smooth:
             update.smoothed_offset = answer.smoothed_offsets[k]
         if producer.durable is None:

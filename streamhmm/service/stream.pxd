@@ -3,6 +3,8 @@ cimport cython
 from streamhmm.kernels.update cimport Update
 from streamhmm.service.history cimport Entry
 
+cdef Py_ssize_t _OVERHEAD_BYTES
+
 
 @cython.final
 cdef class ServedStream:

@@ -5,6 +5,7 @@ in between, but nothing counts or is published until the last part is accepted.
 """
 
 from collections import deque
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,16 @@ from streamhmm.service.history import Entry
 from streamhmm.service.messages import Decoded, ModelInfo, Position, StreamState
 from streamhmm.service.protocol import pack
 
+Shape = tuple[int, int, bool, bool]
+
 FINISH_CHECKSUM = -1
+_OVERHEAD_BYTES = limits.UPDATE_OVERHEAD_BYTES
+
+
+@cache
+def _shared(n_features: int, n_states: int, smooth: bool, eager: bool) -> Shape:
+    """One tuple for all streams of a shape, which can then be compared by identity."""
+    return n_features, n_states, smooth, eager
 
 
 class ServedStream:
@@ -62,7 +72,7 @@ class ServedStream:
         if not decoder.finished:
             self.released = decoder.push([]).path_offset
         self.memory = limits.stream_bytes(model.n_states, *options)
-        self.shape = (model.n_features, model.n_states, decoder.smooth, decoder.eager)
+        self.shape = _shared(model.n_features, model.n_states, decoder.smooth, decoder.eager)
         self.row_bytes = 8 * model.n_states
 
     def open_decoder(self) -> Decoder:
@@ -81,7 +91,7 @@ class ServedStream:
     def _entry(self, update: Update, count: int, checksum: int) -> Entry:
         entry = Entry.__new__(Entry)
         entry.body, entry.checksum, entry.info = update.packed(), checksum, self.info
-        entry.size = limits.UPDATE_OVERHEAD_BYTES + len(entry.body)
+        entry.size = _OVERHEAD_BYTES + len(entry.body)
         entry.offset, entry.stop = update.offset, update.offset + count
         self.next_offset = entry.stop
         entry.path_offset, entry.path_frames = update.path_offset, len(update.path)
@@ -132,6 +142,11 @@ class ServedStream:
         """Keep the reply, and drop those before `awaited`, which the producer has."""
         if self._undo is not None:
             awaited = min(awaited, self.offset)
+        if len(self.replies) == 1:
+            oldest = self.replies[0]
+            if oldest.offset < awaited:  # the usual case, in which the list need not be resized
+                self.replies[0], self.kept_bytes = entry, entry.size
+                return
         self.replies.append(entry)
         self.kept_bytes += entry.size
         while len(self.replies) > 1:

@@ -1,5 +1,6 @@
 cimport cython
 
+from streamhmm.service.arrays cimport piece
 from streamhmm.service.history cimport Entry, History
 from streamhmm.service.stream cimport ServedStream
 

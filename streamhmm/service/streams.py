@@ -7,6 +7,8 @@ import time
 from collections import Counter, OrderedDict
 from collections.abc import Iterable
 
+import cython
+
 from streamhmm import Decoder
 from streamhmm.io.text import printable
 from streamhmm.kernels.update import Update
@@ -20,6 +22,9 @@ from streamhmm.service.messages import Open
 from streamhmm.service.store import Store
 from streamhmm.service.stream import ServedStream
 from streamhmm.switching import obstacle, switched
+
+if not cython.compiled:  # the .pxd file brings it in as a C function
+    from streamhmm.service.arrays import piece
 
 log = logging.getLogger(__name__)
 
@@ -153,7 +158,8 @@ class Streams:
         """Count an update, and queue it for subscribers."""
         if count := entry.stop - entry.offset:
             end = 8 + stream.row_bytes * count
-            stream.offset, stream.last_row = entry.stop, entry.body[end - stream.row_bytes : end]
+            stream.last_row = piece(entry.body, end - stream.row_bytes, end)
+            stream.offset = entry.stop
             self.frames += count
         stream.released = entry.path_offset + entry.path_frames
         stream.tick = self.tick = self.tick + 1
