@@ -28,18 +28,3 @@ cdef inline Py_ssize_t size_of(cnp.ndarray array) noexcept:
 
 cdef inline Py_ssize_t bytes_of(cnp.ndarray array) noexcept:
     return 0 if array is None else size_of(array) * cnp.PyArray_ITEMSIZE(array)
-
-
-cdef inline void write_array(char** cursor, cnp.ndarray array) noexcept:
-    """`array` is contiguous, or None for nothing."""
-    if array is not None:
-        memcpy(cursor[0], cnp.PyArray_DATA(array), bytes_of(array))
-        cursor[0] += bytes_of(array)
-
-
-cdef inline cnp.ndarray read_array(const char** cursor, int rows, int columns, int kind):
-    cdef cnp.npy_intp[2] shape = [rows, columns]
-    cdef cnp.ndarray array = cnp.PyArray_SimpleNew(1 + (columns >= 0), shape, kind)
-    memcpy(cnp.PyArray_DATA(array), cursor[0], bytes_of(array))
-    cursor[0] += bytes_of(array)
-    return array

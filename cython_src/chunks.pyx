@@ -26,5 +26,8 @@ def plain_bytes(chunk, Py_ssize_t width):
 def frames_in(bytes body not None, int frames, int width, bint are_floats):
     if min(frames, width) < 0 or len(body) != 8.0 * frames * width:
         raise ValueError("the body does not have this shape")
-    cdef const char* cursor = body
-    return read_array(&cursor, frames, width, cnp.NPY_DOUBLE if are_floats else cnp.NPY_INT64)
+    cdef cnp.npy_intp[2] shape = [frames, width]
+    cdef int kind = cnp.NPY_DOUBLE if are_floats else cnp.NPY_INT64
+    cdef cnp.ndarray array = cnp.PyArray_SimpleNew(2, shape, kind)
+    memcpy(cnp.PyArray_DATA(array), <const char*>body, len(body))
+    return array

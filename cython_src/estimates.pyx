@@ -4,7 +4,6 @@
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 
 cnp.import_array()
 

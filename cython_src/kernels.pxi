@@ -17,7 +17,9 @@ from libc.math cimport INFINITY, M_PI, fabs, floor, lgamma, log, signbit, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 
-from streamhmm.kernels.update cimport Update
+from streamhmm.kernels.update cimport (
+    CERTAIN, FILTERED, PATH, SMOOTHED, SURPRISE, Field, Update, array_for,
+)
 
 cnp.import_array()
 

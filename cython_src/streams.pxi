@@ -96,27 +96,25 @@ cdef class Streams(Tables):
             raise Error("the stream has finished")
         return 0
 
-    cdef cnp.ndarray output(self, old, Py_ssize_t frames, bint by_state, int kind):
-        cdef cnp.npy_intp[3] shape = [self.count, frames, self.policy.chain.n]
-        return reused(old, 1 + self.banked + by_state, &shape[1 - self.banked], kind)
+    cdef inline object output(self, Field field, Py_ssize_t frames, bint by_state):
+        cdef Py_ssize_t[3] shape = [self.count, frames, self.policy.chain.n]
+        return array_for(field, 1 + self.banked + by_state, &shape[1 - self.banked])
 
-    cdef int lay_out(
-        self, Update update, Py_ssize_t frames, Py_ssize_t stop, Py_ssize_t path_stop
-    ) except -1:
+    cdef Update lay_out(self, Py_ssize_t frames, Py_ssize_t stop, Py_ssize_t path_stop):
         """Room for `frames` new frames, and for smoothed rows and states up to the two stops."""
         cdef Py_ssize_t smoothed = max(self.offset - self.policy.lag, 0)
         cdef Py_ssize_t released = path_stop - self.survivors.released
+        cdef Update update = Update.__new__(Update)
         update.offset, update.path_offset = self.offset, self.survivors.released
-        update.filtered = self.output(update.filtered, frames, True, cnp.NPY_DOUBLE)
-        update.surprise = self.output(update.surprise, frames, False, cnp.NPY_DOUBLE)
-        update.path = self.output(update.path, released, False, cnp.NPY_INT64)
-        update.certain = update.smoothed_offset = update.smoothed = None
+        update.filtered = self.output(FILTERED, frames, True)
+        update.surprise = self.output(SURPRISE, frames, False)
+        update.path = self.output(PATH, released, False)
         if self.policy.eager:
-            update.certain = self.output(None, released, False, cnp.NPY_BOOL)
+            update.certain = self.output(CERTAIN, released, False)
         if self.smooth:
             update.smoothed_offset = smoothed
-            update.smoothed = self.output(None, stop - smoothed, True, cnp.NPY_DOUBLE)
-        return 0
+            update.smoothed = self.output(SMOOTHED, stop - smoothed, True)
+        return update
 
     cdef Update commit(self, Update update):
         self.beliefs, self.trial_beliefs = self.trial_beliefs, self.beliefs
@@ -151,18 +149,16 @@ cdef class Streams(Tables):
         cdef Frames frames
         if not self.reads_in_place(chunk, &frames):
             chunk = self.engine.view(self.encode(chunk, self.offset), &frames)
-        return self.take_frames(frames, Update.__new__(Update))
+        return self.take_frames(frames)
 
-    def push_into(self, Update update not None, rows, Py_ssize_t start, Py_ssize_t stop):
-        """`push(rows[start:stop])` without making a view, and in the arrays of an earlier `update`
-        where they fit. Making those costs as much as decoding one frame.
-        """
+    def push_rows(self, rows, Py_ssize_t start, Py_ssize_t stop):
+        """`push(rows[start:stop])` without making that view."""
         cdef Frames frames
         if self.reads_in_place(rows, &frames) and 0 <= start <= stop <= frames.count:
             frames = block_of(&frames, start, stop - start)
         else:
             rows = self.engine.view(self.encode(rows[start:stop], self.offset), &frames)
-        return self.take_frames(frames, update)
+        return self.take_frames(frames)
 
     cdef inline bint reads_in_place(self, chunk, Frames* frames) noexcept:
         return (
@@ -170,8 +166,19 @@ cdef class Streams(Tables):
             and view_frames(chunk, self.engine.scorer.width, frames)
         )
 
-    cdef Update take_frames(self, Frames frames, Update update):
+    cdef inline void fetch_early(self) noexcept:
+        """Among many decoders each one's state is cold, and would arrive a piece at a time."""
+        cdef Py_ssize_t k
+        for k in range(0, min(self.belief_step, 64), 8):
+            prefetch(self.beliefs + k)
+            prefetch(self.trial_beliefs + k)
+        prefetch(survivor_row(self.survivors, self.survivors.released))
+        prefetch(survivor_row(self.survivors, self.offset) - 1)
+        prefetch(survivor_row(self.survivors, self.offset + 1))
+
+    cdef Update take_frames(self, Frames frames):
         self.require_idle()
+        self.fetch_early()
         cdef const Chain* chain = self.policy.chain
         cdef Py_ssize_t length = frames.count // self.count if self.banked else frames.count
         cdef Py_ssize_t seen = self.offset + length, due = max(seen - self.policy.lag, 0), stream
@@ -188,7 +195,7 @@ cdef class Streams(Tables):
             new = arrivals_in(&self.policy, frames.count, work.extra + detour)
             self.reserve(seen, min(length, work.frames))
             backup = self.backup()
-            self.lay_out(update, length, due, seen if self.policy.eager else due)
+            update = self.lay_out(length, due, seen if self.policy.eager else due)
             outputs = outputs_of(update)
             mode = flush_denormals()
             if frames.count * chain.padded < WORTH_RELEASING_GIL:
@@ -292,8 +299,7 @@ cdef class Streams(Tables):
         cdef Work work
         _memory = self.engine.open_work(&work, tail, detour_size(chain, tail) * self.policy.legal)
         backup = self.backup()
-        cdef Update update = Update.__new__(Update)
-        self.lay_out(update, 0, seen, seen)
+        cdef Update update = self.lay_out(0, seen, seen)
         out = outputs_of(update)
         cdef double* rows = NULL
         copy(self.trial_beliefs, self.beliefs, self.count * self.belief_step)

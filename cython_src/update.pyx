@@ -5,12 +5,29 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.ref cimport Py_XDECREF, Py_XINCREF, PyObject
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 cnp.import_array()
 
 include "arrays.pxi"
+include "recycling.pxi"
+
+
+cdef inline cnp.ndarray read_field(const char** cursor, Field field, int rows, int columns):
+    cdef Py_ssize_t[2] shape = [rows, columns]
+    cdef cnp.ndarray array = <cnp.ndarray>array_for(field, 1 + (columns >= 0), shape)
+    memcpy(cnp.PyArray_DATA(array), cursor[0], bytes_of(array))
+    cursor[0] += bytes_of(array)
+    return array
+
+
+cdef inline void write_array(char** cursor, cnp.ndarray array) noexcept:
+    """`array` is contiguous, or None for nothing."""
+    if array is not None:
+        memcpy(cursor[0], cnp.PyArray_DATA(array), bytes_of(array))
+        cursor[0] += bytes_of(array)
 
 
 @cython.no_gc
@@ -31,6 +48,13 @@ cdef class Update:
         self.offset, self.filtered, self.surprise = offset, filtered, surprise
         self.log_likelihood, self.path_offset, self.path = log_likelihood, path_offset, path
         self.smoothed_offset, self.smoothed, self.certain = smoothed_offset, smoothed, certain
+
+    def __dealloc__(self):
+        recycle(FILTERED, <PyObject*>self.filtered)
+        recycle(SURPRISE, <PyObject*>self.surprise)
+        recycle(PATH, <PyObject*>self.path)
+        recycle(SMOOTHED, <PyObject*>self.smoothed)
+        recycle(CERTAIN, <PyObject*>self.certain)
 
     def __repr__(self):
         return (
@@ -91,11 +115,11 @@ cdef class Update:
         memcpy(&likelihood, cursor, sizeof(double))
         cursor += sizeof(double)
         self.log_likelihood = likelihood
-        self.filtered = read_array(&cursor, frames, states, cnp.NPY_DOUBLE)
-        self.surprise = read_array(&cursor, frames, -1, cnp.NPY_DOUBLE)
-        self.path = read_array(&cursor, released, -1, cnp.NPY_INT64)
+        self.filtered = read_field(&cursor, FILTERED, frames, states)
+        self.surprise = read_field(&cursor, SURPRISE, frames, -1)
+        self.path = read_field(&cursor, PATH, released, -1)
         if smoothed >= 0:
-            self.smoothed = read_array(&cursor, smoothed, states, cnp.NPY_DOUBLE)
+            self.smoothed = read_field(&cursor, SMOOTHED, smoothed, states)
         if certain:
-            self.certain = read_array(&cursor, released, -1, cnp.NPY_BOOL)
+            self.certain = read_field(&cursor, CERTAIN, released, -1)
         return cursor - <const char*>data

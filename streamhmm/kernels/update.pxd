@@ -1,6 +1,17 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+cdef enum Field:
+    FILTERED
+    SURPRISE
+    PATH
+    SMOOTHED
+    CERTAIN
+    FIELDS
+
+
+cdef object array_for(Field field, int axes, const Py_ssize_t* shape)
+
 
 @cython.no_gc
 cdef class Update:

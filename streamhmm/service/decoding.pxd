@@ -16,7 +16,7 @@ cdef Entry _push(Streams streams, ServedStream stream, request, bytes body)
 
 @cython.locals(
     stream=ServedStream, entry=Entry, names=list, leases=list, offsets=list, counts=list,
-    refused=list, served=list, entries=list, index=Py_ssize_t, count=Py_ssize_t,
+    found=list, refused=list, served=list, entries=list, index=Py_ssize_t, count=Py_ssize_t,
     start=Py_ssize_t, stop=Py_ssize_t, row=Py_ssize_t, held=Py_ssize_t, small=Py_ssize_t,
     offset=Py_ssize_t, load=double, most_load=double,
 )

@@ -74,7 +74,7 @@ def _push(streams: Streams, stream: ServedStream, request: Push, body: bytes) ->
         streams.follow(stream)
     if request.more:
         stream.begin_parts()
-    entry = stream.decode(streams.spare, frames, 0, count, checksum)
+    entry = stream.decode(frames, 0, count, checksum)
     stream.keep(entry, offset if request.awaited is None else request.awaited)
     if not request.more:
         if stream.uncommitted:
@@ -104,8 +104,10 @@ def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
     refused, served, entries = [], [], []
     stop, load, row = 0, 0.0, 8 * shape[0]
     most_load, small = limits.MANY_LOAD, limits.SMALL_REPLY_BYTES
+    # A short loop of its own lets the look-ups wait for memory together.
+    found = [streams.latest.get(name) for name in names]
     for index in range(len(names)):
-        stream, count = streams.latest.get(names[index]), counts[index]
+        stream, count = found[index], counts[index]
         offset, start, stop = offsets[index], stop, stop + count
         # As in a push of its own, which is how a producer may repeat it.
         entry, checksum = None, digest(piece(body, row * start, row * stop))
@@ -126,7 +128,7 @@ def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
             try:
                 if stream.follow and count:
                     streams.follow(stream)
-                entry = stream.decode(streams.spare, frames, start, count, checksum)
+                entry = stream.decode(frames, start, count, checksum)
             except Error:
                 pass
             else:

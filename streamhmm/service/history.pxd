@@ -13,7 +13,11 @@ cdef class Entry:
 @cython.final
 cdef class History:
     cdef readonly Py_ssize_t room
+    cdef Py_ssize_t _reserve
     cdef object _owners, _append, _popleft
 
-    @cython.locals(oldest=Entry)
     cpdef add(self, own, Entry entry)
+    cpdef tidy(self)
+
+    @cython.locals(oldest=Entry)
+    cdef _make_room(self, Py_ssize_t wanted)

@@ -36,7 +36,7 @@ class History:
     """Bounds the histories of all streams together, by dropping the oldest updates."""
 
     def __init__(self, capacity: int) -> None:
-        self.room = capacity
+        self.room, self._reserve = capacity, capacity // 32
         self._owners: deque[deque[Entry]] = deque()
         self._append, self._popleft = deque.append, deque.popleft  # found once, not for each call
 
@@ -44,7 +44,14 @@ class History:
         self._append(own, entry)
         self._append(self._owners, own)
         self.room -= entry.size
-        while self.room < 0:
+        self._make_room(0)
+
+    def tidy(self) -> None:
+        """While nobody waits, make room for what comes next: old updates are slow to reach."""
+        self._make_room(self._reserve)
+
+    def _make_room(self, wanted: int) -> None:
+        while self.room < wanted:
             oldest = self._popleft(self._popleft(self._owners))
             self.room += oldest.size
 

@@ -19,7 +19,7 @@ cdef class ServedStream:
     cdef public bint follow, uncommitted, expired
     cdef public object name, epoch, follows, first, checked, push_frames, memory
 
-    cpdef Entry decode(self, spare, rows, Py_ssize_t start, Py_ssize_t count, checksum)
+    cpdef Entry decode(self, rows, Py_ssize_t start, Py_ssize_t count, checksum)
 
     @cython.locals(entry=Entry)
     cdef Entry _entry(self, Update update, Py_ssize_t count, checksum)

@@ -63,7 +63,7 @@ class ServedStream:
 
     def attach(self, decoder: Decoder) -> None:
         # The kernel's own method, which saves each push a Python call.
-        self.decoder, self._push = decoder, decoder._streams.push_into
+        self.decoder, self._push = decoder, decoder._streams.push_rows
         self.next_offset = decoder.offset  # past any uncommitted parts
         model, options = decoder.model, (decoder.lag, decoder.smooth, decoder.legal)
         message_frames, self.push_frames = limits.frame_limits(model, *options)
@@ -82,11 +82,9 @@ class ServedStream:
             raise ServiceError(f"stream {self.name!r} {ended}", code)
         return self.decoder
 
-    def decode(
-        self, spare: Update, rows: NDArray[Any], start: int, count: int, checksum: int
-    ) -> Entry:
-        """Decode `count` of the rows, which are known to come next, overwriting `spare`."""
-        return self._entry(self._push(spare, rows, start, start + count), count, checksum)
+    def decode(self, rows: NDArray[Any], start: int, count: int, checksum: int) -> Entry:
+        """Decode `count` of the rows, which are known to come next."""
+        return self._entry(self._push(rows, start, start + count), count, checksum)
 
     def _entry(self, update: Update, count: int, checksum: int) -> Entry:
         entry = Entry.__new__(Entry)

@@ -11,7 +11,6 @@ import cython
 
 from streamhmm import Decoder
 from streamhmm.io.text import printable
-from streamhmm.kernels.update import Update
 from streamhmm.service import limits
 from streamhmm.service.catalog import Catalog
 from streamhmm.service.checkpoints import Checkpoints
@@ -41,13 +40,12 @@ class Streams:
         self.subscriptions: set[bytes] = set()  # nothing is packed for a topic that nobody takes
         self.unpublished: list[tuple[ServedStream, Entry]] = []
         self.versions: Counter[tuple[str, str]] = Counter()  # open streams, by model and version
-        self.spare = Update.__new__(Update)  # each update is packed at once, so one serves all
         self.tick = self.frames = self.expired = 0
         self.discarded_tick = 0  # the last at which a stream that is now forgotten moved
         self.now = time.monotonic()  # as of the last chores
         # Finished streams linger, to answer a repeated finish and to tell subscribers of it.
         self._finished: OrderedDict[int, None] = OrderedDict()
-        self._history = History(settings.replay_memory)
+        self.history = History(settings.replay_memory)
         self._kept = Budget(limits.KEPT_REPLY_BYTES)
         self._uncommitted = Budget(limits.UNCOMMITTED_BYTES)
         self._decoder_bytes = self._last_epoch = 0
@@ -57,14 +55,14 @@ class Streams:
             saved = list(stream.history)
             stream.history.clear()
             for entry in saved:
-                self._history.add(stream.history, entry)
+                self.history.add(stream.history, entry)
             self._admit(stream)
             self.account(stream)
 
     @property
     def memory(self) -> int:
         """The bytes set aside for decoders, and held in updates."""
-        history = self.settings.replay_memory - self._history.room
+        history = self.settings.replay_memory - self.history.room
         return self._decoder_bytes + history + self._kept.used + self._uncommitted.used
 
     def open(self, request: Open, snapshot: bytes) -> ServedStream:
@@ -165,7 +163,7 @@ class Streams:
         stream.tick = self.tick = self.tick + 1
         stream.active_at = self.now
         if count or entry.final:
-            self._history.add(stream.history, entry)
+            self.history.add(stream.history, entry)
             if self.subscriptions:
                 self.unpublished.append((stream, entry))
             if self.checkpoints:

@@ -36,6 +36,8 @@ class Traffic:
         """Returns sooner if the router's time-out passes in silence."""
         is_busy, now, due = False, 0.0, 0.0
         while now < deadline:
+            if not is_busy:
+                self._dispatcher.streams.history.tidy()
             try:
                 peer = receive(self._router, _DONTWAIT if is_busy else 0)
             except zmq.Again:

@@ -167,6 +167,17 @@ def test_the_replay_buffer_is_bounded():
     assert 40_000 < wire.streams.memory - idle <= 50_000
 
 
+def test_an_idle_server_frees_a_small_part_of_the_replay_buffer():
+    wire = Wire(replay_memory=320_000)
+    stream = wire.open()
+    idle = wire.streams.memory
+    wire.run(stream.push_all(np.split(readings(5000), 500)))
+    wire.run(stream.push(readings(1)))
+    for _ in range(2):
+        wire.streams.history.tidy()
+        assert 308_000 < wire.streams.memory - idle <= 310_000
+
+
 def test_an_idle_stream_expires_and_a_busy_one_does_not():
     wire = Wire(idle_seconds=100)
     idle, busy, start = wire.open("idle"), wire.open("busy"), wire.streams.now
