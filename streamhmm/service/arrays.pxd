@@ -7,5 +7,8 @@ from streamhmm.service.update cimport StreamUpdate
 cpdef bytes piece(bytes data, Py_ssize_t start, Py_ssize_t stop)
 
 
+cpdef unpack_frames(encoding, bytes body, frames, n_features)
+
+
 @cython.locals(update=StreamUpdate, end=Py_ssize_t)
 cpdef StreamUpdate unpack_update(header, bytes body)

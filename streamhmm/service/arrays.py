@@ -42,12 +42,16 @@ def pack_frames(frames: NDArray[Any]) -> tuple[Encoding, bytes]:
     return "json", to_json(rows)
 
 
+def _json_frames(body: bytes, frames: int, n_features: int) -> NDArray[Any]:
+    rows = parse(_ROWS, body)
+    if len(rows) != frames or any(len(row) != n_features for row in rows):
+        raise ServiceError(f"the body is not {frames} rows of {n_features} values", "bad_shape")
+    return np.array(rows, dtype=object).reshape(frames, n_features)
+
+
 def unpack_frames(encoding: Encoding, body: bytes, frames: int, n_features: int) -> NDArray[Any]:
     if encoding == "json":
-        rows = parse(_ROWS, body)
-        if len(rows) != frames or any(len(row) != n_features for row in rows):
-            raise ServiceError(f"the body is not {frames} rows of {n_features} values", "bad_shape")
-        return np.array(rows, dtype=object).reshape(frames, n_features)
+        return _json_frames(body, frames, n_features)
     if len(body) != 8 * frames * n_features:
         raise ServiceError(
             f"{frames} frames of {n_features} features take "

@@ -1,6 +1,6 @@
 cimport cython
 
-from streamhmm.service.arrays cimport piece
+from streamhmm.service cimport arrays
 from streamhmm.service.history cimport Entry
 from streamhmm.service.stream cimport ServedStream
 from streamhmm.service.streams cimport Streams

@@ -2,12 +2,10 @@
 
 from itertools import islice
 
-import cython
 from xxhash import xxh3_64_intdigest as digest
 
 from streamhmm import Error
-from streamhmm.service import limits, messages, protocol
-from streamhmm.service.arrays import unpack_frames
+from streamhmm.service import arrays, limits, messages, protocol
 from streamhmm.service.checkpoints import BATCH
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.history import Entry
@@ -15,9 +13,6 @@ from streamhmm.service.messages import Checkpoint, Finish, Forecast, Open, Push,
 from streamhmm.service.protocol import pack
 from streamhmm.service.stream import FINISH_CHECKSUM, ServedStream, Shape
 from streamhmm.service.streams import Streams
-
-if not cython.compiled:  # the .pxd file brings it in as a C function
-    from streamhmm.service.arrays import piece
 
 
 def open_stream(streams: Streams, request: Open, body: bytes) -> bytes:
@@ -68,7 +63,7 @@ def _push(streams: Streams, stream: ServedStream, request: Push, body: bytes) ->
         stream.require_next(offset)
     if count > stream.message_frames or stream.uncommitted:
         stream.require_room(offset, count)
-    frames = unpack_frames(request.encoding, body, count, stream.info.n_features)
+    frames = arrays.unpack_frames(request.encoding, body, count, stream.info.n_features)
     # Frames that are replayed must get the answers that they got before.
     if stream.follow and count and not (request.continues or request.replay):
         streams.follow(stream)
@@ -100,7 +95,7 @@ def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
     total = sum(counts)
     if total * limits.update_bytes(*shape[1:3]) > limits.MAX_MESSAGE_BYTES:
         raise ServiceError("the updates of one push_many may take 4 MiB", "too_large")
-    frames = unpack_frames(request.encoding, body, total, shape[0])
+    frames = arrays.unpack_frames(request.encoding, body, total, shape[0])
     refused, served, entries = [], [], []
     stop, load, row = 0, 0.0, 8 * shape[0]
     most_load, small = limits.MANY_LOAD, limits.SMALL_REPLY_BYTES
@@ -110,7 +105,7 @@ def push_many(streams: Streams, request: PushMany, body: bytes) -> bytes:
         stream, count = found[index], counts[index]
         offset, start, stop = offsets[index], stop, stop + count
         # As in a push of its own, which is how a producer may repeat it.
-        entry, checksum = None, digest(piece(body, row * start, row * stop))
+        entry, checksum = None, digest(arrays.piece(body, row * start, row * stop))
         if (
             stream is None
             or stream.decoder is None

@@ -21,3 +21,13 @@ cdef class History:
 
     @cython.locals(oldest=Entry)
     cdef _make_room(self, Py_ssize_t wanted)
+
+
+@cython.final
+cdef class Budget:
+    cdef readonly Py_ssize_t used
+    cdef Py_ssize_t _capacity
+    cdef object _sizes
+
+    cpdef release(self, stream)
+    cpdef charge(self, stream, Py_ssize_t size)

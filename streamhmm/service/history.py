@@ -57,8 +57,6 @@ class History:
 
 
 class Forgetful(Protocol):
-    kept_bytes: int
-
     def forget(self) -> None: ...
 
 
@@ -71,12 +69,13 @@ class Budget:
         self._sizes: OrderedDict[Forgetful, int] = OrderedDict()
 
     def release(self, stream: Forgetful) -> None:
-        self.used -= self._sizes.pop(stream, 0)
+        if self.used:
+            self.used -= self._sizes.pop(stream, 0)
 
-    def charge(self, stream: Forgetful) -> None:
-        self.used += stream.kept_bytes
-        while self._sizes and self.used > self._capacity:
-            oldest, size = self._sizes.popitem(last=False)
-            self.used -= size
+    def charge(self, stream: Forgetful, size: int) -> None:
+        self.used += size
+        while self.used > self._capacity and self._sizes:
+            oldest, freed = self._sizes.popitem(last=False)
+            self.used -= freed
             oldest.forget()
-        self._sizes[stream] = stream.kept_bytes
+        self._sizes[stream] = size

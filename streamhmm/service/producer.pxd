@@ -1,5 +1,6 @@
 cimport cython
 
+from streamhmm.service cimport arrays
 from streamhmm.service.link cimport Link
 
 

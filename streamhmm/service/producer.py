@@ -13,8 +13,7 @@ from streamhmm.checks import Floats, whole_number
 from streamhmm.errors import Error
 from streamhmm.frames import as_frames
 from streamhmm.kernels.chunks import plain_bytes
-from streamhmm.service import limits, messages
-from streamhmm.service.arrays import join_updates, pack_frames, unpack_update
+from streamhmm.service import arrays, limits, messages
 from streamhmm.service.errors import PartlyRefused, ServerTimeout, ServiceError
 from streamhmm.service.link import Exchange, Link, Links, next_id
 from streamhmm.service.messages import Decoded, Encoding, Push, Refusal
@@ -84,7 +83,7 @@ class Producer:
             reply, body = yield from self.link.ask(request, part.body)
             if type(reply) is Decoded:
                 self.advance(part, reply.durable)
-                return unpack_update(reply, body)
+                return arrays.unpack_update(reply, body)
             if not _is_gap(reply):
                 expect(Decoded, reply)
         updates: list[StreamUpdate] = []
@@ -117,10 +116,10 @@ class Producer:
         link = self.link
         queue: deque[Part] = deque()  # from the start of the first incomplete chunk
         answers: list[StreamUpdate] = []
-        sent = recoveries = 0
+        sent, recoveries, ahead = 0, 0, limits.PIPELINE_MESSAGES
         link.abandon()
         while True:
-            while sent - len(answers) < limits.PIPELINE_MESSAGES:
+            while sent - len(answers) < ahead:
                 if sent == len(queue):
                     if (part := next(parts, None)) is None:
                         break
@@ -140,25 +139,30 @@ class Producer:
                 answers, sent, recoveries = [], 0, recoveries + 1
                 continue
             header = reply if type(reply) is Decoded else expect(Decoded, reply)
-            update = unpack_update(header, body)
+            update = arrays.unpack_update(header, body)
             if queue[len(answers)].more:
                 answers.append(update)
                 continue
             if answers:
                 for _ in answers:
                     self.advance(queue.popleft(), header.durable)
-                update, sent, answers = join_updates([*answers, update]), sent - len(answers), []
+                update, sent, answers = (
+                    arrays.join_updates([*answers, update]),
+                    sent - len(answers),
+                    [],
+                )
             self.advance(queue.popleft(), header.durable)
             updates.append(update)
             sent, recoveries = sent - 1, 0
 
     def _send(self, part: Part, awaited: int, replay: bool) -> None:
-        request = Push(next_id(), self.name, self.lease, part.offset, part.frames, part.encoding)
+        offset = part.offset
+        request = Push(next_id(), self.name, self.lease, offset, part.frames, part.encoding)
         if replay:
             request.replay = True
-        else:
+        elif part.continues or part.more:
             request.continues, request.more = part.continues, part.more
-        if awaited < part.offset:
+        if awaited < offset:
             request.awaited = awaited
         self.link.send(request, part.body)
 
@@ -229,7 +233,8 @@ class Producer:
 
     def finish(self, ended: bool = True) -> Exchange[StreamUpdate]:
         self.frames([])
-        update = unpack_update(*(yield from self._ask(Decoded, messages.Finish, ended)))
+        header, body = yield from self._ask(Decoded, messages.Finish, ended)
+        update = arrays.unpack_update(header, body)
         self.finished = True
         if self.durable is not None:
             self._trim(self.offset)
@@ -258,7 +263,7 @@ class Producer:
     def _parts(self, frames: NDArray[Any], offset: int) -> list[Part]:
         step = self.opened.message_frames
         if len(frames) <= step:
-            encoding, body = pack_frames(frames)
+            encoding, body = arrays.pack_frames(frames)
             if len(body) <= limits.MAX_MESSAGE_BYTES // 2 or len(frames) == 1:
                 return [Part(offset, len(frames), encoding, body)]
             step = len(frames) // 2  # long text symbols

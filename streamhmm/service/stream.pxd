@@ -1,6 +1,7 @@
 cimport cython
 
 from streamhmm.kernels.update cimport Update
+from streamhmm.service cimport protocol
 from streamhmm.service.history cimport Entry
 
 cdef Py_ssize_t _OVERHEAD_BYTES

@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 from streamhmm import Decoder, Error
 from streamhmm.checks import Floats
 from streamhmm.kernels.update import Update
-from streamhmm.service import limits
+from streamhmm.service import limits, protocol
 from streamhmm.service.catalog import Offer
 from streamhmm.service.errors import ServiceError
 from streamhmm.service.history import Entry
 from streamhmm.service.messages import Decoded, ModelInfo, Position, StreamState
-from streamhmm.service.protocol import pack
 
 Shape = tuple[int, int, bool, bool]
 
@@ -216,7 +215,7 @@ class ServedStream:
             entry.final,
             entry.expired,
         )
-        return pack(header, entry.body)
+        return protocol.pack(header, entry.body)
 
     def position(self) -> Position:
         quiet_from = self.quiet_from if self._undo is None else self._undo[2]

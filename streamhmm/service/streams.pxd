@@ -1,7 +1,7 @@
 cimport cython
 
-from streamhmm.service.arrays cimport piece
-from streamhmm.service.history cimport Entry, History
+from streamhmm.service cimport arrays
+from streamhmm.service.history cimport Budget, Entry, History
 from streamhmm.service.stream cimport ServedStream
 
 
@@ -13,8 +13,12 @@ cdef class Streams:
     cdef public list unpublished
     cdef public Py_ssize_t tick, frames, expired, discarded_tick
     cdef public double now
-    cdef public object _finished, _kept, _uncommitted, _decoder_bytes, _last_epoch, _expiry_due
+    cdef public object _finished, _decoder_bytes, _last_epoch, _expiry_due
     cdef public History history
+    cdef Budget _kept, _uncommitted
 
     @cython.locals(count=Py_ssize_t, end=Py_ssize_t)
     cpdef commit(self, ServedStream stream, Entry entry)
+
+    @cython.locals(budget=Budget)
+    cpdef account(self, ServedStream stream)

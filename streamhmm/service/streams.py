@@ -7,11 +7,9 @@ import time
 from collections import Counter, OrderedDict
 from collections.abc import Iterable
 
-import cython
-
 from streamhmm import Decoder
 from streamhmm.io.text import printable
-from streamhmm.service import limits
+from streamhmm.service import arrays, limits
 from streamhmm.service.catalog import Catalog
 from streamhmm.service.checkpoints import Checkpoints
 from streamhmm.service.errors import ServiceError
@@ -21,9 +19,6 @@ from streamhmm.service.messages import Open
 from streamhmm.service.store import Store
 from streamhmm.service.stream import ServedStream
 from streamhmm.switching import obstacle, switched
-
-if not cython.compiled:  # the .pxd file brings it in as a C function
-    from streamhmm.service.arrays import piece
 
 log = logging.getLogger(__name__)
 
@@ -156,7 +151,7 @@ class Streams:
         """Count an update, and queue it for subscribers."""
         if count := entry.stop - entry.offset:
             end = 8 + stream.row_bytes * count
-            stream.last_row = piece(entry.body, end - stream.row_bytes, end)
+            stream.last_row = arrays.piece(entry.body, end - stream.row_bytes, end)
             stream.offset = entry.stop
             self.frames += count
         stream.released = entry.path_offset + entry.path_frames
@@ -173,7 +168,8 @@ class Streams:
         self._kept.release(stream)
         self._uncommitted.release(stream)
         if stream.kept_bytes > limits.SMALL_REPLY_BYTES:
-            (self._uncommitted if stream.uncommitted else self._kept).charge(stream)
+            budget = self._uncommitted if stream.uncommitted else self._kept
+            budget.charge(stream, stream.kept_bytes)
 
     def follow(self, stream: ServedStream) -> None:
         """Move a stream to its model's newest version, if that fits."""

@@ -19,8 +19,9 @@ _HOLD_SECONDS = 1e-4
 # Plain integers: arithmetic on pyzmq's enums costs microseconds.
 _DONTWAIT = int(zmq.DONTWAIT)
 _DONTWAIT_MORE = int(zmq.DONTWAIT | zmq.SNDMORE)
-_EVENTS, _POLLIN, _RCVMORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.RCVMORE)
+_EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
 _option: Callable[[Socket, int], Any] = zmq.backend.Socket.get
+_receive_frame: Callable[..., Any] = zmq.backend.Socket.recv
 _ONE_FRAME = Refusal(0, "malformed", "a request is one ZeroMQ frame, from a DEALER socket")
 
 
@@ -60,9 +61,9 @@ class Traffic:
         self._send_replies()
 
     def _answer(self) -> bytes:
-        request = receive(self._router)
-        if not _option(self._router, _RCVMORE):
-            return self._dispatcher.answer(request)
+        frame = _receive_frame(self._router, 0, False)  # quicker than asking the socket for RCVMORE
+        if not frame.more:
+            return self._dispatcher.answer(frame.bytes)
         while self._router.recv(copy=False).more:
             pass
         return self._dispatcher.refuse(_ONE_FRAME)
