@@ -11,7 +11,7 @@ cdef class Traffic:
     cdef readonly list latency_counts
     cdef readonly double latency_seconds
 
-    @cython.locals(is_busy=bint, began=double, now=double, due=double)
+    @cython.locals(is_busy=bint, came_at_once=bint, began=double, now=double, due=double)
     cpdef serve_until(self, double deadline)
 
     cdef bytes _answer(self)

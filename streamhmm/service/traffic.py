@@ -16,6 +16,8 @@ from streamhmm.service.messages import Refusal
 LATENCY_BUCKETS = (2.5e-5, 5e-5, 1e-4, 2.5e-4, 1e-3, 5e-3, 0.025, 0.1, 0.5, 2.5)
 # While more requests wait, replies are held this long: ZeroMQ then sends them in one write.
 _HOLD_SECONDS = 1e-4
+# A request that follows the last answer this soon may have others behind it.
+_AT_ONCE_SECONDS = 5e-5
 # Plain integers: arithmetic on pyzmq's enums costs microseconds.
 _DONTWAIT = int(zmq.DONTWAIT)
 _DONTWAIT_MORE = int(zmq.DONTWAIT | zmq.SNDMORE)
@@ -48,6 +50,7 @@ class Traffic:
                 self._send_replies()
                 continue
             began = monotonic()
+            came_at_once = began - now < _AT_ONCE_SECONDS
             if not self._replies:
                 due = began + _HOLD_SECONDS
             self._replies.append((peer, self._answer()))
@@ -55,7 +58,7 @@ class Traffic:
             if not is_busy or now > due or self._dispatcher.marks:  # no update may overtake a mark
                 self._send_replies()
             # Asking is cheaper than the exception that a lone request would otherwise pay for.
-            is_busy = is_busy or _option(self._router, _EVENTS) & _POLLIN
+            is_busy = is_busy or (came_at_once and _option(self._router, _EVENTS) & _POLLIN)
             self.latency_counts[bisect_left(LATENCY_BUCKETS, now - began)] += 1
             self.latency_seconds += now - began
         self._send_replies()
