@@ -58,87 +58,88 @@ cdef class StudentTScorer(Scorer):
             parts[t] = split_log(u * u)
 
     cdef inline void score_apart(
-        self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, vec* sums
+        self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, double* out
     ) noexcept nogil:
         """A log for each feature."""
         cdef LogParts parts[STAGED_FRAMES]
-        cdef Py_ssize_t t, d, place, width = self.width
-        cdef vec more, power, normaliser
+        cdef Py_ssize_t t, d, place, width = self.width, padded = self.padded
+        cdef vec before, more, power, normaliser
         for t in range(count):
-            sums[t] = load(self.constants + j)
+            store(out + t * padded, load(self.constants + j))
         for d in range(width):
             place = j * width + d * LANES
             power, normaliser = load(self.powers + place), load(self.normalisers + place)
             self.split_logs(x + d, count, place, parts)
             for t in range(count):
+                before = load(out + t * padded)
                 more = log_from_parts(parts[t].ratio, parts[t].exponent)
-                more = multiply_add(more, power, sums[t])
+                more = multiply_add(more, power, before)
                 if gaps:
-                    more = if_present(splat(x[t * width + d]), more, sums[t] - normaliser)
-                sums[t] = more
+                    more = if_present(splat(x[t * width + d]), more, before - normaliser)
+                store(out + t * padded, more)
 
     cdef inline Py_ssize_t multiply_features(
-        self, const double* x, Py_ssize_t t, Py_ssize_t count, Py_ssize_t j, LogParts* parts,
-        vec* sums, int frames, bint gaps,
+        self, const double* x, Py_ssize_t t, Py_ssize_t count, Py_ssize_t j, vec* products,
+        vec* constants, int frames, bint gaps,
     ) noexcept nogil:
         """The product of 1 + u over the features, carried as its excess over 1."""
         cdef Py_ssize_t d, place, width = self.width
-        cdef vec excess[4]
-        cdef vec value, u, zero = splat(0.0)
+        cdef vec excess[8]
+        cdef vec value, root, zero = splat(0.0)
         cdef int r
         while t + frames <= count:
             for r in range(frames):
-                excess[r], sums[t + r] = zero, load(self.constants + j)
+                excess[r], constants[t + r] = zero, load(self.constants + j)
             for d in range(width):
                 place = j * width + d * LANES
                 for r in range(frames):
                     value = splat(x[(t + r) * width + d])
-                    u = (value - load(self.means + place)) * load(self.stretches + place)
+                    root = (value - load(self.means + place)) * load(self.stretches + place)
                     if gaps:
-                        u = if_present(value, u, zero)
-                        sums[t + r] -= if_present(value, zero, load(self.normalisers + place))
-                    excess[r] = multiply_add(u * u, excess[r] + 1.0, excess[r])
+                        root = if_present(value, root, zero)
+                        constants[t + r] -= if_present(value, zero, load(self.normalisers + place))
+                    excess[r] = multiply_add(multiply_add(root, excess[r], root), root, excess[r])
             for r in range(frames):
-                parts[t + r] = split_log(excess[r])
+                products[t + r] = excess[r]
             t += frames
         return t
 
     cdef inline void score_together(
-        self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, vec* sums
+        self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, double* out
     ) noexcept nogil:
         """One log for all features, in each frame whose product stays in range."""
         cdef LogParts parts[STAGED_FRAMES]
-        cdef vec power = load(self.powers + j * self.width)
-        cdef Py_ssize_t t
-        if gaps:
-            t = self.multiply_features(x, 0, count, j, parts, sums, 4, True)
-        else:
-            t = self.multiply_features(x, 0, count, j, parts, sums, 4, False)
-        self.multiply_features(x, t, count, j, parts, sums, 1, True)
+        cdef vec products[STAGED_FRAMES]
+        cdef vec constants[STAGED_FRAMES]
+        cdef vec logs, most = splat(0.0), power = load(self.powers + j * self.width)
+        cdef Py_ssize_t t = 0, padded = self.padded
+        if not gaps:
+            t = self.multiply_features(x, t, count, j, products, constants, 8, False)
+        t = self.multiply_features(x, t, count, j, products, constants, 4, True)
+        self.multiply_features(x, t, count, j, products, constants, 1, True)
         for t in range(count):
-            if rarely(lanes_below(parts[t].total, largest_u()) != ALL_LANES):
-                self.score_apart(x + t * self.width, 1, j, True, sums + t)
-            else:
-                sums[t] = multiply_add(
-                    log_from_parts(parts[t].ratio, parts[t].exponent), power, sums[t]
-                )
+            parts[t] = split_log(products[t])
+            most = larger(most, parts[t].total)
+        for t in range(count):
+            logs = log_from_parts(parts[t].ratio, parts[t].exponent)
+            store(out + t * padded, multiply_add(logs, power, constants[t]))
+        for t in range(0 if lanes_below(most, largest_u()) == ALL_LANES else count):
+            if lanes_below(products[t], largest_u()) != ALL_LANES:
+                self.score_apart(x + t * self.width, 1, j, True, out + t * padded)
 
     cdef Py_ssize_t score(
         self, const double* x, Py_ssize_t count, double* out, double* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t t, j, start, frames, width = self.width, padded = self.padded
+        cdef Py_ssize_t j, t, frames, width = self.width, padded = self.padded
         cdef bint gaps = not all_ordinary(x, count * width)
         cdef Py_ssize_t valid = first_too_large(x, count, width) if gaps else count
-        cdef vec sums[STAGED_FRAMES]
         for j from 0 <= j < padded by LANES:
-            for start from 0 <= start < valid by STAGED_FRAMES:
-                frames = min(<Py_ssize_t>STAGED_FRAMES, valid - start)
+            for t from 0 <= t < valid by STAGED_FRAMES:
+                frames = min(<Py_ssize_t>STAGED_FRAMES, valid - t)
                 if self.shares_degrees:
-                    self.score_together(x + start * width, frames, j, gaps, sums)
+                    self.score_together(x + t * width, frames, j, gaps, out + t * padded + j)
                 else:
-                    self.score_apart(x + start * width, frames, j, gaps, sums)
-                for t in range(frames):
-                    store(out + (start + t) * padded + j, sums[t])
+                    self.score_apart(x + t * width, frames, j, gaps, out + t * padded + j)
         return valid
 
     cdef void accumulate(
