@@ -1,5 +1,5 @@
-# The arrays of dropped updates, kept for the next ones. Making and freeing a small array takes
-# NumPy as long as decoding a frame takes us.
+# The arrays of dropped updates, kept for the next ones. Making and freeing them would be a third
+# of the time that a push of one frame takes.
 
 cdef extern from "numpy/ndarraytypes.h":
     ctypedef struct PyArrayObject_fields:

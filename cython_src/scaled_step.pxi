@@ -41,8 +41,10 @@ cdef inline void begin_exps(
 cdef inline void make_exps(
     Block block, Py_ssize_t t, Py_ssize_t stop, Py_ssize_t padded, ExpParts* parts, bint staged
 ) noexcept nogil:
-    """Row t. If `staged`, from `parts`, which then begin the next row: a whole exp is too long a
-    chain for the processor to overlap with a short step."""
+    """The exps of row t; if `staged`, from `parts`, which then begin the next row's.
+
+    A whole exp is too long a chain of operations for the processor to overlap with a short step.
+    """
     cdef double* out = recent_row(block, t, padded)
     cdef const double* logs = block.logs + t * padded
     cdef Py_ssize_t v

@@ -59,7 +59,7 @@ cdef inline void shift_scores(
     for t in range(count):
         # The next block's frames arrive from memory while this one is worked on.
         prefetch(coming + t * width)
-        if rarely(width > 8):  # a jump that would cost narrow frames a fifth of this loop
+        if rarely(width > 8):  # so that narrow frames take no jump
             for j in range(8, width, 8):
                 prefetch(coming + t * width + j)
         top = finite_or_lowest(row_max(block.logs + t * padded, padded))

@@ -23,7 +23,7 @@ _ROWS = msgspec.json.Decoder(list[list[str | int | float | None]])
 
 
 def piece(data: bytes, start: int, stop: int) -> bytes:
-    """`data[start:stop]`. Compiled, it makes no slice object, which costs five times the copy."""
+    """`data[start:stop]`. Compiled, it makes no slice object, which costs more than a copy."""
     if not 0 <= start <= stop <= len(data):
         raise IndexError("the piece is not within the data")
     characters = data

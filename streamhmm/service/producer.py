@@ -146,11 +146,8 @@ class Producer:
             if answers:
                 for _ in answers:
                     self.advance(queue.popleft(), header.durable)
-                update, sent, answers = (
-                    arrays.join_updates([*answers, update]),
-                    sent - len(answers),
-                    [],
-                )
+                update = arrays.join_updates([*answers, update])
+                sent, answers = sent - len(answers), []
             self.advance(queue.popleft(), header.durable)
             updates.append(update)
             sent, recoveries = sent - 1, 0
