@@ -1,6 +1,5 @@
 """A dropped update's arrays serve a later one, which no user may be able to tell."""
 
-import contextlib
 import itertools
 import tracemalloc
 import warnings
@@ -103,20 +102,14 @@ def test_updates_of_any_shapes_may_follow_each_other():
         require_same(update, expected)
 
 
-@contextlib.contextmanager
-def traced():
-    tracemalloc.start()
-    try:
-        yield
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize(("frames", "count"), [(1, 20_000), (1000, 200), (200_000, 2)])
 def test_dropped_updates_leave_at_most_a_mebibyte(frames, count):
     decoder, chunk = sh.Decoder(MODEL), np.zeros((frames, 1))
-    with traced():
+    tracemalloc.start()
+    try:
         updates = [decoder.push(chunk) for _ in range(count)]
         assert tracemalloc.get_traced_memory()[0] > 4 << 20
         del updates, decoder
         assert tracemalloc.get_traced_memory()[0] < (1 << 20) + 100_000
+    finally:
+        tracemalloc.stop()

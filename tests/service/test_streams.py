@@ -158,24 +158,19 @@ def test_no_message_holds_more_than_its_share_of_frames(wire):
     assert wire.push(stream, 0, readings(most))[0].frames == most
 
 
-def test_the_replay_buffer_is_bounded():
-    wire = Wire(replay_memory=50_000)
+@pytest.mark.parametrize(
+    ("capacity", "tidyings", "least", "most"),
+    [(50_000, 0, 40_000, 50_000), (320_000, 1, 308_000, 310_000), (320_000, 2, 308_000, 310_000)],
+)
+def test_the_replay_buffer_is_bounded_and_tidying_frees_a_little(capacity, tidyings, least, most):
+    wire = Wire(replay_memory=capacity)
     stream = wire.open()
     idle = wire.streams.memory
     wire.run(stream.push_all(np.split(readings(5000), 500)))
     wire.run(stream.push(readings(1)))
-    assert 40_000 < wire.streams.memory - idle <= 50_000
-
-
-def test_an_idle_server_frees_a_small_part_of_the_replay_buffer():
-    wire = Wire(replay_memory=320_000)
-    stream = wire.open()
-    idle = wire.streams.memory
-    wire.run(stream.push_all(np.split(readings(5000), 500)))
-    wire.run(stream.push(readings(1)))
-    for _ in range(2):
+    for _ in range(tidyings):
         wire.streams.history.tidy()
-        assert 308_000 < wire.streams.memory - idle <= 310_000
+    assert least < wire.streams.memory - idle <= most
 
 
 def test_an_idle_stream_expires_and_a_busy_one_does_not():
