@@ -23,7 +23,6 @@ _DONTWAIT = int(zmq.DONTWAIT)
 _DONTWAIT_MORE = int(zmq.DONTWAIT | zmq.SNDMORE)
 _EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
 _option: Callable[[Socket, int], Any] = zmq.backend.Socket.get
-_receive_frame: Callable[..., Any] = zmq.backend.Socket.recv
 _ONE_FRAME = Refusal(0, "malformed", "a request is one ZeroMQ frame, from a DEALER socket")
 
 
@@ -64,7 +63,8 @@ class Traffic:
         self._send_replies()
 
     def _answer(self) -> bytes:
-        frame = _receive_frame(self._router, 0, False)  # quicker than asking the socket for RCVMORE
+        # Uncopied, it is a Frame, whose `more` is quicker than asking the socket for RCVMORE.
+        frame: Any = receive(self._router, 0, False)
         if not frame.more:
             return self._dispatcher.answer(frame.bytes)
         while self._router.recv(copy=False).more:
