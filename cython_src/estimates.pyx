@@ -1,9 +1,12 @@
-# The arithmetic of the M-step. On a small model, a NumPy call for each operation would cost as
-# much as the E-step of thousands of frames.
+# The arithmetic of the M-step and of its variance floors. On a small model, a NumPy call for each
+# operation would cost as much as the E-step of thousands of frames.
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport int64_t
+
+from streamhmm.kernels import LARGEST_VALUE
 
 cnp.import_array()
 
@@ -85,3 +88,39 @@ cdef void normalise(
     for k in range(size if evidence > LEAST_EVIDENCE else 0):
         if shares[k] > 0:
             shares[k] = (counts[k] + pseudocount) / (evidence + pseudocount * options)
+
+
+def small_steps(list windows):
+    """(windows, D): the lowest decile of the steps between successive values that differ.
+
+    It is NaN if none do. Values past the limit are passed over, for the first E-step to name.
+    """
+    cdef cnp.npy_intp[2] shape = [len(windows), windows[0].shape[1]]
+    cdef cnp.ndarray window, result = cnp.PyArray_SimpleNew(2, shape, cnp.NPY_DOUBLE)
+    cdef cnp.ndarray least = empty(max(map(len, windows)) // 10 + 1, cnp.NPY_DOUBLE)
+    cdef Py_ssize_t k, d, width = shape[1]
+    cdef double limit = LARGEST_VALUE
+    for k in range(shape[0]):
+        window = contiguous(windows[k], cnp.NPY_DOUBLE)
+        for d in range(width):
+            doubles(result)[k * width + d] = small_step(
+                doubles(window) + d, size_of(window) // width, width, limit, doubles(least)
+            )
+    return result
+
+
+cdef double small_step(
+    const double* column, Py_ssize_t frames, Py_ssize_t width, double limit, double* least
+) noexcept nogil:
+    cdef Py_ssize_t t, k, kept = frames // 10 + 1, count = 0
+    cdef double before, after, step
+    for k in range(kept):
+        least[k] = INFINITY
+    for t in range(1, frames):
+        before, after = column[(t - 1) * width], column[t * width]
+        if fabs(before) < limit and fabs(after) < limit and before != after:
+            step = fabs(after - before)
+            count += 1
+            for k in range(kept):
+                least[k], step = min(least[k], step), max(least[k], step)
+    return least[count // 10] if count else NAN

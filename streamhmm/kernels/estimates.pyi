@@ -1,4 +1,6 @@
-from numpy.typing import ArrayLike
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
 
 from streamhmm.checks import Floats, Integers
 
@@ -13,3 +15,4 @@ def variance(spread: Floats, count: Floats, floor: ArrayLike, present: Floats, /
 def normalised(
     counts: Floats, previous: Floats, pseudocount: float, rows: Integers | None = None
 ) -> Floats: ...
+def small_steps(windows: list[NDArray[Any]]) -> Floats: ...

@@ -22,7 +22,7 @@ from streamhmm.training.statistics import Job, Statistics
 T = TypeVar("T")
 
 MAX_SHARDS = 256
-SHARD_FRAMES = 12_000  # at least, so that a shard's fixed cost is negligible
+SHARD_FRAMES = 8_000  # the least average, so that a shard's fixed cost is negligible
 MEMORY_BYTES = 256 << 20  # for all lazily loaded data
 
 
@@ -126,18 +126,23 @@ def _cores() -> int:
 
 
 def _grouped(sources: Sources) -> list[Sources]:
-    """Runs of about equal size. An item that is not yet loaded counts as a full shard."""
+    """Runs of items, ever shorter, so that threads of any speed finish a pass together.
+
+    An item that is not yet loaded counts as a full shard.
+    """
     given = sources.observations()
     sizes = list(map(len if sources.are_alike else _size, given))
     *starts, total = accumulate(sizes, initial=0)
-    # Shards grow in both size and number. A power of two divides evenly among threads.
-    wanted = max(min(total // SHARD_FRAMES, isqrt(2 * total // SHARD_FRAMES), MAX_SHARDS), 1)
-    count = 1 << wanted.bit_length() - 1
-    if all(map(is_lazy, given)):
-        count = min(MAX_SHARDS, len(given))
+    # Shards grow in both size and number. Two would divide the work three to one.
+    wanted = min(total // SHARD_FRAMES, isqrt(3 * total // SHARD_FRAMES), MAX_SHARDS)
+    all_lazy = all(map(is_lazy, given))
+    count = min(MAX_SHARDS, len(given)) if all_lazy else wanted if wanted > 2 else 1
 
     def shard_of(index: int) -> int:
-        return (starts[index] + sizes[index] // 2) * count // (total + 1)
+        if all_lazy:
+            return index * count // len(given)
+        from_end = total - starts[index] - (sizes[index] + 1) // 2
+        return count - 1 - isqrt(from_end * count**2 // (total + 1))
 
     cuts = {bisect_left(range(len(given)), shard, key=shard_of) for shard in range(count + 1)}
     return [sources.part(start, stop) for start, stop in pairwise(sorted(cuts))]

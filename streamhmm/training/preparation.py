@@ -12,12 +12,13 @@ import numpy as np
 from streamhmm.checks import Floats
 from streamhmm.emissions import Emission
 from streamhmm.errors import Error
+from streamhmm.kernels.estimates import small_steps
 from streamhmm.model import HMM
 from streamhmm.training.corpus import Corpus
 from streamhmm.training.settings import Settings
 from streamhmm.training.shard import Reading, Shard
 from streamhmm.training.starts import connected, flat_emission
-from streamhmm.training.survey import Outline, Sketch, sketch, small_steps
+from streamhmm.training.survey import Outline, Sketch, sketch
 
 T = TypeVar("T")
 

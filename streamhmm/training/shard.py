@@ -58,6 +58,9 @@ class Shard:
         self._index, self._sources, self._memory_bytes = index, sources, memory_bytes
         self._encoded: list[NDArray[Any]] | None = None
         self._paths: list[Path | None] = []
+        # A search asks for the same windows at every step.
+        self._spread: tuple[float, int] | None = None
+        self._last_windows: list[NDArray[Any]] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shard, (self._index, self._sources, self._memory_bytes)
@@ -127,8 +130,11 @@ class Shard:
         return self._encoded
 
     def _windows(self, reading: Reading, frames: float, length: int) -> list[NDArray[Any]]:
-        first = reading.firsts[self._index]
-        return spread_windows(self._encode(reading), first, reading.whole, frames, length)
+        if (frames, length) != self._spread:
+            first, sequences = reading.firsts[self._index], self._encode(reading)
+            self._last_windows = spread_windows(sequences, first, reading.whole, frames, length)
+            self._spread = frames, length
+        return self._last_windows
 
     def sampled(
         self, reading: Reading, summarise: Callable[[Any], T], frames: int, length: int

@@ -1,7 +1,9 @@
 """What training must know of the data before it starts. Like statistics, surveys add."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 from zlib import crc32
 
@@ -86,31 +88,13 @@ class Sketch:
         return origin + shift, (weights * (self.variances + (offsets - shift) ** 2)).sum(axis=0)
 
 
-def _stacked(windows: Sequence[NDArray[Any]]) -> tuple[Floats, NDArray[np.bool_]]:
-    """(windows, frames, D) with NaN after the short ones, and which frames exist."""
+def sketch(windows: Sequence[NDArray[Any]]) -> Sketch:
+    """One round of k-means in each window alone, so it does not matter which shard holds it."""
     lengths = np.array([len(window) for window in windows])
     exists = np.arange(lengths.max()) < lengths[:, None]
     sample = np.full((*exists.shape, windows[0].shape[1]), np.nan)
     sample[exists] = np.concatenate(windows)
     sample[np.abs(sample) >= LARGEST_VALUE] = np.nan  # the first E-step names such a value
-    return sample, exists
-
-
-def small_steps(windows: Sequence[NDArray[Any]]) -> Floats:
-    """(windows, D): a small step between successive values; NaN if none differ."""
-    sample = _stacked(windows)[0].swapaxes(1, 2)
-    steps = np.full(sample.shape, np.nan)
-    np.abs(sample[..., 1:] - sample[..., :-1], out=steps[..., 1:])
-    steps[steps == 0] = np.nan
-    steps.sort()  # NaN sorts last
-    places = (steps > 0).sum(axis=2, keepdims=True) // 10
-    return np.take_along_axis(steps, places, axis=2)[..., 0]
-
-
-def sketch(windows: Sequence[NDArray[Any]]) -> Sketch:
-    """One round of k-means in each window alone, so it does not matter which shard holds it."""
-    sample, exists = _stacked(windows)
-    lengths = exists.sum(axis=1)
     present = ~np.isnan(sample)
     origins = np.nan_to_num(np.take_along_axis(sample, present.argmax(axis=1)[:, None], axis=1))
     offsets = np.where(present, sample - origins, 0.0)
@@ -141,10 +125,13 @@ def spread_windows(
     if frames >= whole.frames:
         return [x[k : k + length] for x in sequences for k in range(0, len(x), length)]
     wanted = max(1, round(frames / min(length, whole.frames / whole.sequences)))
-    bounds = first + np.cumsum([0, *map(len, sequences)])
-    places = (2 * np.arange(wanted) + 1) * whole.frames // (2 * wanted)
-    places = places[(places >= first) & (places < bounds[-1])]
-    owners = bounds.searchsorted(places, side="right") - 1
-    starts = (places - bounds[owners]) // length * length
-    chosen = dict.fromkeys(zip(owners.tolist(), starts.tolist(), strict=True))
-    return [sequences[k][start : start + length] for k, start in chosen]
+    bounds = list(accumulate(map(len, sequences), initial=first))
+    # Each window holds one of `wanted` evenly spaced frames.
+    total, chosen = whole.frames, {}
+    low, high = ((2 * wanted * bound + total - 1) // total // 2 for bound in (first, bounds[-1]))
+    for number in range(low, high):
+        place = (2 * number + 1) * total // (2 * wanted)
+        k = bisect_right(bounds, place) - 1
+        start = (place - bounds[k]) // length * length
+        chosen[k, start] = sequences[k][start : start + length]
+    return list(chosen.values())

@@ -8,7 +8,7 @@ from streamhmm.training import Recording
 
 
 def arrays(dtype=float):
-    """Enough frames for four shards."""
+    """Enough frames for several shards."""
     rng = np.random.default_rng(0)
     return [rng.poisson(1 + 5 * (k % 2), (90 + k % 21, 2)).astype(dtype) for k in range(1000)]
 
