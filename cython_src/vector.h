@@ -90,6 +90,7 @@ static CYTHON_INLINE vec smaller(vec a, vec b) { return if_below(a, b, a, b); }
 
 #define SAME(k) x
 #define PARTNER(k) LANE(v, ((k) ^ distance) % LANES)
+#define ZIPPED(k) LANE((k) & distance ? b : a, (((k) & ~distance) | upper * distance) % LANES)
 #define INDEXED(k) p[at[k]]
 typedef union { vec value; vec_bits bits; } vec_view;
 static CYTHON_INLINE vec load(const double *p) { return *(const vec *)p; }
@@ -99,6 +100,7 @@ static CYTHON_INLINE void store_below(int32_t *p, vec a, vec b) { *(vec_ints *)p
 static CYTHON_INLINE vec load_ints(const int32_t *p) { return convert_lanes(*(vec_ints *)p, vec); }
 static CYTHON_INLINE double lane(vec v, int k) { return LANE(v, k); }
 static CYTHON_INLINE vec splat(double x) { return BY_LANE(SAME); }
+static CYTHON_INLINE vec zip_lanes(vec a, vec b, int distance, int upper) { return BY_LANE(ZIPPED); }
 static CYTHON_INLINE vec gather(const double *p, const int32_t *at) { return BY_LANE(INDEXED); }
 static CYTHON_INLINE vec bits_to_exponent(vec v) { vec_view u = {v}; u.bits <<= 52; return u.value; }
 static CYTHON_INLINE vec exponent_to_bits(vec v) {

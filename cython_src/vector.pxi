@@ -14,6 +14,8 @@ cdef extern from "vector.h" nogil:
     vec literal(double value)  # `splat` that takes up no register
     vec splat_lane(vec value, int index)
     vec swap_lanes(vec value, int distance)
+    # Runs of `distance` lanes from a and b in turn: the lower or the `upper` run of each pair.
+    vec zip_lanes(vec a, vec b, int distance, bint upper)
     vec gather(const double* source, const int32_t* indexes)
     vec multiply_add(vec a, vec b, vec c)
     vec in_register(vec value)  # stops the compiler from loading it again for each use
@@ -82,12 +84,37 @@ cdef inline vec spread(const double* row, Py_ssize_t i, bint in_registers) noexc
     return splat(row[i])
 
 
-cdef inline vec row_max(const double* row, Py_ssize_t padded) noexcept nogil:
+cdef inline vec column_max(const double* row, Py_ssize_t padded) noexcept nogil:
+    """The largest of each lane, among a row's vectors."""
     cdef vec top = load(row)
     cdef Py_ssize_t j
     for j in range(1, padded // LANES):
         top = larger(top, load(row + j * LANES))
-    return lane_max(top)
+    return top
+
+
+cdef inline vec row_max(const double* row, Py_ssize_t padded) noexcept nogil:
+    return lane_max(column_max(row, padded))
+
+
+cdef inline void zip_maxima(vec* tops, int distance) noexcept nogil:
+    cdef int k
+    cdef vec a, b
+    for k in range(LANES // (2 * distance)):
+        a, b = tops[2 * k], tops[2 * k + 1]
+        tops[k] = larger(zip_lanes(a, b, distance, False), zip_lanes(a, b, distance, True))
+
+
+cdef inline vec row_maxima(const double* rows, Py_ssize_t padded) noexcept nogil:
+    """In lane k, the largest of row k. Together, the rows take fewer shuffles."""
+    cdef vec tops[LANES]
+    cdef int k
+    for k in range(LANES):
+        tops[k] = column_max(rows + k * padded, padded)
+    zip_maxima(tops, 1)
+    zip_maxima(tops, 2)
+    zip_maxima(tops, 4)
+    return tops[0]
 
 
 cdef inline vec finite_or_lowest(vec top) noexcept nogil:

@@ -1,6 +1,11 @@
 # Gaussians with independent features. Differences from the mean are taken before anything is
 # squared, so an offset in the data costs no precision.
 
+cdef enum:
+    FETCH_AHEAD = 512  # values
+    TRIAL_FRAMES = 64  # the most that are scored in vain before a gap is noticed
+
+
 cdef class GaussianScorer(Scorer):
     """What a mixture needs of its components: scores for some vectors of them at a time."""
 
@@ -34,6 +39,7 @@ cdef class DiagonalGaussianScorer(GaussianScorer):
 
     cdef const double* curvatures
     cdef const double* normalisers
+    cdef bint scores_show_faults  # a value past LARGEST takes the first state below -1e99
 
     def __init__(self, means, variances, centres, Py_ssize_t padded=0):
         self.set_shape(len(means), means.shape[1], padded)
@@ -46,6 +52,10 @@ cdef class DiagonalGaussianScorer(GaussianScorer):
         cdef Py_ssize_t i, d, place
         self.curvatures, self.normalisers, self.constants = curvatures, normalisers, constants
         fill(constants, self.n, 0.0)
+        self.scores_show_faults = self.fetches_ahead = True
+        for place from 0 <= place < self.width * LANES by LANES:
+            if curvatures[place] > 1e200 or fabs(self.means[place]) > LARGEST / 2:
+                self.scores_show_faults = False
         for i in range(self.n):
             for d in range(self.width):
                 place = panel_place(d, i, self.width)
@@ -55,22 +65,27 @@ cdef class DiagonalGaussianScorer(GaussianScorer):
 
     cdef inline Py_ssize_t score_tiles(
         self, const double* x, Py_ssize_t t, Py_ssize_t count, Py_ssize_t j, double* out,
-        int frames, int across, bint gaps,
+        int frames, int across, bint gaps, bint unchecked,
     ) noexcept nogil:
-        """Whole tiles of `frames` by `across` vectors, from frame t on. Returns the next frame."""
+        """Whole tiles of `frames` by `across` vectors, from frame t on. Returns the next frame.
+
+        That is 0 for `unchecked` frames whose first state's scores may show a gap or a fault.
+        """
         cdef Py_ssize_t d, place, width = self.width, padded = self.padded
         cdef const double* means = self.means + j * width
         cdef const double* curvatures = self.curvatures + j * width
         cdef const double* normalisers = self.normalisers + j * width
         cdef const double* constants = self.constants + j
         cdef vec sums[8]
-        cdef vec value, offset, more
+        cdef vec value, offset, more, total = splat(0.0)
         cdef int r, v, c
         while t + frames <= count:
             for r in range(frames):
                 for v in range(across):
                     sums[r * across + v] = load(constants + v * LANES)
             for d in range(width):
+                if unchecked:
+                    prefetch(x + t * width + d * frames + FETCH_AHEAD)
                 for r in range(frames):
                     value = splat(x[(t + r) * width + d])
                     for v in range(across):
@@ -83,24 +98,50 @@ cdef class DiagonalGaussianScorer(GaussianScorer):
             for r in range(frames):
                 for v in range(across):
                     store(out + (t + r) * padded + j + v * LANES, sums[r * across + v])
+                more = more + sums[r * across] if r else sums[0]
+            total += more
             t += frames
+        return 0 if unchecked and not lanes_below(splat(-1e90), total) & 1 else t
+
+    cdef inline Py_ssize_t score_across(
+        self, const double* x, Py_ssize_t count, Py_ssize_t j, double* out, int across, bint gaps,
+        bint unchecked,
+    ) noexcept nogil:
+        cdef Py_ssize_t t = self.score_tiles(x, 0, count, j, out, 4, across, gaps, unchecked)
+        if t + 4 <= count:
+            return 0
+        return self.score_tiles(x, t, count, j, out, 1, across, gaps, unchecked)
+
+    cdef Py_ssize_t score(
+        self, const double* x, Py_ssize_t count, double* out, double* scratch
+    ) noexcept nogil:
+        """The first states' scores check the input, until they find something to look into."""
+        cdef Py_ssize_t t = 0, passed = self.scores_show_faults
+        cdef Py_ssize_t trial, padded = self.padded, width = self.width
+        while passed and t < count:
+            trial = min(<Py_ssize_t>(TRIAL_FRAMES if t else 8), count - t)
+            if padded == LANES:
+                passed = self.score_across(x, trial, 0, out, 1, False, True)
+            else:
+                passed = self.score_across(x, trial, 0, out, 2, False, True)
+            t, x, out = t + passed, x + passed * width, out + passed * padded
+        self.score_states(x - t * width, t, 2 * LANES, padded, False, out - t * padded, scratch)
+        if t < count:
+            t += GaussianScorer.score(self, x, count - t, out, scratch)
         return t
 
     cdef void score_states(
         self, const double* x, Py_ssize_t count, Py_ssize_t j, Py_ssize_t stop, bint gaps,
         double* out, double* scratch,
     ) noexcept nogil:
-        cdef Py_ssize_t t
         while j + 2 * LANES <= stop and not gaps:
-            t = self.score_tiles(x, 0, count, j, out, 4, 2, False)
-            self.score_tiles(x, t, count, j, out, 1, 2, False)
+            self.score_across(x, count, j, out, 2, False, False)
             j += 2 * LANES
         while j < stop:
             if gaps:
-                t = self.score_tiles(x, 0, count, j, out, 4, 1, True)
+                self.score_across(x, count, j, out, 1, True, False)
             else:
-                t = self.score_tiles(x, 0, count, j, out, 4, 1, False)
-            self.score_tiles(x, t, count, j, out, 1, 1, True)
+                self.score_across(x, count, j, out, 1, False, False)
             j += LANES
 
     cdef inline Py_ssize_t accumulate_tiles(

@@ -7,6 +7,7 @@ cdef class Scorer(Tables):
     cdef readonly Py_ssize_t n, padded, width
     # Statistics are this many rows of `padded` values.
     cdef readonly Py_ssize_t statistics_rows
+    cdef bint fetches_ahead  # `score` prefetches frames itself
 
     cdef void set_shape(self, Py_ssize_t n, Py_ssize_t width, Py_ssize_t padded=0):
         self.n, self.width, self.padded = n, width, padded or padded_size(n)
@@ -37,35 +38,38 @@ cdef class Scorer(Tables):
     ) noexcept nogil:
         """`score`, as the recursions take it: shifted."""
         cdef const double* x = stage(frames, staged)
-        cdef Py_ssize_t count = frames.count, padded = self.padded, width = self.width
+        cdef Py_ssize_t count = frames.count, padded = self.padded
         cdef Py_ssize_t valid = self.score(x, count, block.logs, scratch)
         block.scores, block.exps = Rows(block.logs, NULL), NULL
         if valid < count:
             return valid
+        cdef const double* coming = x + count * self.width
+        cdef Py_ssize_t width = 0 if self.fetches_ahead else self.width  # to fetch
         if padded == LANES:
-            shift_scores(block[0], count, LANES, x + count * width, width)
+            shift_scores(block[0], count, LANES, coming, width)
         elif padded == 2 * LANES:
-            shift_scores(block[0], count, 2 * LANES, x + count * width, width)
+            shift_scores(block[0], count, 2 * LANES, coming, width)
         else:
-            shift_scores(block[0], count, padded, x + count * width, width)
+            shift_scores(block[0], count, padded, coming, width)
         return count
 
 
 cdef inline void shift_scores(
     Block block, Py_ssize_t count, Py_ssize_t padded, const double* coming, Py_ssize_t width
 ) noexcept nogil:
-    cdef Py_ssize_t t, j
+    cdef Py_ssize_t t, j, whole = count - count % LANES
     cdef vec top
-    for t in range(count):
+    for t from 0 <= t < whole by LANES:
         # The next block's frames arrive from memory while this one is worked on.
-        prefetch(coming + t * width)
-        if rarely(width > 8):  # so that narrow frames take no jump
-            for j in range(8, width, 8):
-                prefetch(coming + t * width + j)
-        top = finite_or_lowest(row_max(block.logs + t * padded, padded))
-        block.shifts[t] = lane(top, 0)
-        for j in range(padded // LANES):
-            add_to(block.logs + t * padded + j * LANES, -top)
+        for j from 0 <= j < LANES * width by 8:
+            prefetch(coming + t * width + j)
+        store(block.shifts + t, finite_or_lowest(row_maxima(block.logs + t * padded, padded)))
+    for t in range(whole, count):
+        block.shifts[t] = lane(finite_or_lowest(row_max(block.logs + t * padded, padded)), 0)
+    for t in range(count):
+        top = splat(block.shifts[t])
+        for j from 0 <= j < padded by LANES:
+            store(block.logs + t * padded + j, load(block.logs + t * padded + j) - top)
 
 
 cdef inline bint all_ordinary(const double* x, Py_ssize_t size) noexcept nogil:

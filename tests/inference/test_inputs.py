@@ -151,6 +151,23 @@ def test_each_family_names_the_frame_it_cannot_score(family, column, value):
             call(x)
 
 
+@pytest.mark.parametrize("n", [1, 3, 8, 20])
+@pytest.mark.parametrize(
+    ("mean", "variance"), [(0.0, 1.0), (0.0, 1e200), (0.0, 1e300), (4.9e149, 1e200), (9e149, 1.0)]
+)
+@pytest.mark.parametrize("value", [1e150, -np.inf])
+def test_a_value_past_the_limit_is_named_wherever_it_is_and_however_it_scores(
+    n, mean, variance, value
+):
+    emission = sh.Gaussian(np.full((n, 2), mean), np.full((n, 2), variance))
+    model = sh.HMM(np.full(n, 1 / n), np.full((n, n), 1 / n), emission)
+    for frame in range(139):
+        x = np.full((139, 2), mean)
+        x[frame, frame % 2] = value
+        with pytest.raises(sh.Error, match=rf"frame {frame}, feature {frame % 2}\b"):
+            model.filter(x)
+
+
 def test_a_stream_counts_a_bad_frame_from_its_own_beginning():
     decoder = sh.Decoder(sticky())
     decoder.push([0] * 10)
