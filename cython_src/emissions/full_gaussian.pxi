@@ -2,12 +2,11 @@
 # constant - |W (x - mean)|^2.
 
 cdef enum:
-    OUTER_FRAMES = 16  # frames whose offsets stay in L1 while their outer products are summed
+    HELD_FRAMES = 16  # whose offsets stay in L1 through several short loops
 
 # Scratch space.
 cdef struct Room:
-    vec* offsets  # of a tile of up to four frames from the mean, by feature
-    vec* whitened  # of that tile, by frame
+    vec* offsets  # from the mean, in tiles of up to four frames, each by feature
     vec* table  # for `project_out`
     vec* spare  # a volume for each frame, or the two sides of the outer products
     Gaps gaps
@@ -19,8 +18,10 @@ cdef class FullGaussianScorer(GaussianScorer):
 
     cdef readonly Py_ssize_t side
     cdef const double* whitening  # the lower triangle, by rows
-    cdef const double* columns  # of W'W if `by_products`, or else of W
-    cdef bint by_products
+    cdef const double* products
+    cdef const double* shrinkages
+    cdef const double* credits
+    cdef double least_volume  # of the gaps' columns, for their inner products to be used
 
     def __init__(self, means, covariances, centres, Py_ssize_t padded=0):
         self.set_shape(len(means), means.shape[1], padded)
@@ -33,33 +34,44 @@ cdef class FullGaussianScorer(GaussianScorer):
         whitening = inverses / (scales[:, None, :] * sqrt(2.0))
         lower = np.tri(self.width, dtype=bool)
         self.whitening = self.panels(whitening[:, lower], self.padded, np.eye(self.width)[lower])
-        self.by_products = np.einsum("nij,nij->nj", inverses, inverses).max() <= MOST_INFLATION
-        columns = whitening.mT @ whitening if self.by_products else whitening.mT
-        self.columns = self.panels(columns, self.padded, np.eye(self.width))
+        inflations = np.einsum("nij,nij->nj", inverses, inverses)
+        self.least_volume = 1e-300 if inflations.max() <= MOST_INFLATION else 1 / MOST_INFLATION
+        lengths = np.sqrt(inflations)
+        products = (inverses / lengths[:, None, :]).mT @ whitening
+        self.products = self.panels(products, self.padded, np.eye(self.width))
+        shrinkages = scales * sqrt(2.0) / lengths
+        self.shrinkages = self.panels(shrinkages, self.padded)
+        self.credits = self.panels(np.log(shrinkages * sqrt(M_PI)), self.padded)
         self.means = self.panels(means, self.padded)
         self.centres = self.means if centres is means else self.panels(centres, self.padded)
         log_volumes = np.log(np.einsum("nii->ni", factors) * scales * sqrt(2 * M_PI)).sum(axis=1)
         self.constants = self.rows(-log_volumes, self.padded, -INFINITY)
 
     cdef inline Py_ssize_t room_size(self, Py_ssize_t count) noexcept nogil:
-        return 8 * self.width * LANES + table_size(self.width) + gaps_size(count, self.width)
+        cdef Py_ssize_t width = self.width
+        return HELD_FRAMES * width * LANES + table_size(width) + gaps_size(count, width)
 
     cdef Py_ssize_t scratch_size(self, Py_ssize_t count) noexcept nogil:
-        return self.room_size(count) + max(2 * OUTER_FRAMES * self.side, count) * LANES
+        return self.room_size(count) + max(2 * HELD_FRAMES * self.side, count) * LANES
 
     cdef inline Room room_in(self, double* scratch, Py_ssize_t count) noexcept nogil:
         cdef vec* offsets = <vec*>scratch
-        cdef vec* table = offsets + 8 * self.width
+        cdef vec* table = offsets + HELD_FRAMES * self.width
         return Room(
-            offsets, offsets + 4 * self.width, table, <vec*>(scratch + self.room_size(count)),
-            gaps_in(<double*>table + table_size(self.width), count),
+            offsets, table, <vec*>(scratch + self.room_size(count)),
+            gaps_in(<double*>table + table_size(self.width), count, self.width),
         )
 
     cdef void note_gaps(self, const double* x, Py_ssize_t count, double* scratch) noexcept nogil:
         list_gaps(x, count, self.width, self.room_in(scratch, count).gaps)
 
-    cdef inline const vec* columns_of(self, Py_ssize_t j) noexcept nogil:
-        return <const vec*>(self.columns + j * self.width * self.width)
+    cdef inline Columns columns_of(self, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t width = self.width
+        return Columns(
+            width, <const vec*>(self.whitening + j * (width * (width + 1) // 2)),
+            <const vec*>(self.products + j * width * width),
+            <const vec*>(self.shrinkages + j * width), <const vec*>(self.credits + j * width),
+        )
 
     cdef inline void offset_frames(
         self, const double* x, const Gaps* gaps, Py_ssize_t k, int count, const double* origins,
@@ -81,9 +93,9 @@ cdef class FullGaussianScorer(GaussianScorer):
                 offsets[gaps.columns[d] * count + r] = splat(0.0)
 
     cdef inline void whiten(
-        self, const vec* offsets, int count, Py_ssize_t j, bint keep, vec* whitened, vec* sums
+        self, const vec* offsets, int count, Py_ssize_t j, vec* sums
     ) noexcept nogil:
-        """|W offsets|^2 of up to four frames. To `keep` is to store W offsets too."""
+        """|W offsets|^2 of up to four frames."""
         cdef Py_ssize_t i, d, width = self.width
         cdef const double* entry = self.whitening + j * (width * (width + 1) // 2)
         cdef vec upper[4]
@@ -94,8 +106,6 @@ cdef class FullGaussianScorer(GaussianScorer):
         for r in range(count):
             upper[r] = load(entry) * offsets[r] if width % 2 else splat(0.0)
             sums[r] = upper[r] * upper[r]
-            if keep:
-                whitened[r * width] = upper[r]
         entry += width % 2 * LANES
         for i in range(width % 2, width, 2):
             for r in range(count):
@@ -109,72 +119,61 @@ cdef class FullGaussianScorer(GaussianScorer):
             for r in range(count):
                 sums[r] = multiply_add(upper[r], upper[r], sums[r])
                 sums[r] = multiply_add(lower[r], lower[r], sums[r])
-                if keep:
-                    whitened[r * width + i], whitened[r * width + i + 1] = upper[r], lower[r]
             entry += (2 * i + 3) * LANES
 
-    cdef Marginal any_marginal(
-        self, const Room* room, Py_ssize_t k, int r, int tile, Py_ssize_t j, vec square
+    cdef inline void fill_tiles(
+        self, const Room* room, Py_ssize_t first, Py_ssize_t count, int tile, Py_ssize_t j,
+        vec* constants,
     ) noexcept nogil:
-        """Of the k-th frame, which is the r-th of a whitened tile."""
-        cdef const vec* columns = self.columns_of(j)
-        cdef const vec* offsets = room.offsets + r
-        cdef const int32_t* gaps = room.gaps.columns + room.gaps.starts[k]
-        cdef Py_ssize_t width = self.width, missing = room.gaps.starts[k + 1] - room.gaps.starts[k]
-        cdef vec held[4 * 8]
-        if missing == width:
-            # Padding becomes NaN, and so keeps its -inf.
-            return Marginal(-load(self.constants + j), splat(1.0))
-        if not self.by_products:
-            return project_vectors(
-                columns, width, gaps, missing, room.whitened + r * width, room.table, False
-            )
-        if missing == 3:
-            return project_products(columns, width, gaps, 3, offsets, tile, square, held, False)
-        return project_products(
-            columns, width, gaps, missing, offsets, tile, square, room.table, False
-        )
-
-    cdef inline Marginal marginal(
-        self, const Room* room, Py_ssize_t k, int r, int tile, Py_ssize_t j, vec square
-    ) noexcept nogil:
-        """`any_marginal`, with the most common cases in registers."""
-        cdef const vec* columns = self.columns_of(j)
-        cdef const vec* offsets = room.offsets + r
-        cdef const int32_t* gaps = room.gaps.columns + room.gaps.starts[k]
-        cdef Py_ssize_t width = self.width, missing = room.gaps.starts[k + 1] - room.gaps.starts[k]
-        cdef vec held[3 * 6]
-        if not missing:
-            return Marginal(-square, splat(1.0))
-        if missing == 1 < width and self.by_products:
-            return project_products(columns, width, gaps, 1, offsets, tile, square, held, False)
-        if missing == 2 < width and self.by_products:
-            return project_products(columns, width, gaps, 2, offsets, tile, square, held, False)
-        return self.any_marginal(room, k, r, tile, j, square)
+        """Fill the gaps in `room.offsets`, leaving each frame's volume in `room.spare`."""
+        cdef Columns columns = self.columns_of(j)
+        cdef const int32_t* starts = room.gaps.starts + first
+        cdef vec constant = load(self.constants + j)
+        cdef Py_ssize_t k, missing
+        cdef Marginal part
+        for k in range(count):
+            missing = starts[k + 1] - starts[k]
+            if missing == columns.width:
+                # Padding becomes NaN, and so keeps its -inf.
+                part = Marginal(-constant, splat(1.0))
+            elif missing:
+                part = fill_gaps(
+                    columns, room.gaps.columns + starts[k], missing,
+                    room.offsets + (k & -tile) * columns.width + (k & tile - 1), tile, NULL,
+                    self.least_volume, room.table,
+                )
+            else:
+                constants[k] = constant
+                continue
+            constants[k], room.spare[first + k] = constant + part.credit, part.volume
 
     cdef inline Py_ssize_t score_tiles(
-        self, const double* x, Py_ssize_t k, Py_ssize_t count, Py_ssize_t j, double* out,
+        self, const double* x, Py_ssize_t first, Py_ssize_t count, Py_ssize_t j, double* out,
         Room room, int tile, bint gaps,
     ) noexcept nogil:
-        """Whole tiles from the k-th frame on. With `gaps`, their volumes are left in `room`."""
-        cdef Py_ssize_t padded = self.padded
-        cdef const double* means = self.means + j * self.width
+        """Whole tiles from frame `first` on. Returns the next frame."""
+        cdef Py_ssize_t k, t, frames, width = self.width, padded = self.padded
+        cdef const Gaps* listed = &room.gaps if gaps else NULL
+        cdef vec constants[HELD_FRAMES]
         cdef vec sums[4]
         cdef vec constant = load(self.constants + j)
-        cdef Marginal part
         cdef int r
-        while k + tile <= count:
-            self.offset_frames(x, &room.gaps if gaps else NULL, k, tile, means, room.offsets)
-            self.whiten(room.offsets, tile, j, gaps and not self.by_products, room.whitened, sums)
-            for r in range(tile):
-                if gaps:
-                    part = self.marginal(&room, k + r, r, tile, j, sums[r])
-                    room.spare[k + r] = part.volume
-                    store(out + room.gaps.order[k + r] * padded, not_nan(constant + part.score))
-                else:
-                    store(out + (k + r) * padded, not_nan(constant - sums[r]))
-            k += tile
-        return k
+        while first + tile <= count:
+            frames = min(count - first, <Py_ssize_t>HELD_FRAMES) & -tile if gaps else tile
+            for k from 0 <= k < frames by tile:
+                self.offset_frames(
+                    x, listed, first + k, tile, self.means + j * width, room.offsets + k * width
+                )
+            if gaps:
+                self.fill_tiles(&room, first, frames, tile, j, constants)
+            for k from 0 <= k < frames by tile:
+                self.whiten(room.offsets + k * width, tile, j, sums)
+                for r in range(tile):
+                    t = listed.order[first + k + r] if gaps else first + k + r
+                    constant = constants[k + r] if gaps else constant
+                    store(out + t * padded, not_nan(constant - sums[r]))
+            first += frames
+        return first
 
     cdef inline void score_vector(
         self, const double* x, Py_ssize_t count, Py_ssize_t j, bint gaps, double* out, Room room
@@ -187,7 +186,7 @@ cdef class FullGaussianScorer(GaussianScorer):
         k = self.score_tiles(x, 0, count, j, out, room, 4, True)
         self.score_tiles(x, k, count, j, out, room, 1, True)
         for k in range(count):
-            if room.gaps.starts[k + 1]:
+            if room.gaps.starts[k + 1] - room.gaps.starts[k] > 1:
                 add_to(out + room.gaps.order[k] * padded, -0.5 * vector_log(room.spare[k]))
 
     cdef void score_states(
@@ -197,66 +196,39 @@ cdef class FullGaussianScorer(GaussianScorer):
         for j from j <= j < stop by LANES:
             self.score_vector(x, count, j, gaps, out + j, self.room_in(scratch, count))
 
-    cdef inline void fill_gaps(
-        self, const vec* from_mean, const Room* room, Py_ssize_t k, Py_ssize_t missing,
-        Py_ssize_t j, vec weight, vec* offsets, double* squares, vec* table, bint by_products,
-    ) noexcept nogil:
-        """Put conditional means in the k-th frame's gaps, and add their covariance to `squares`."""
-        cdef Py_ssize_t a, b, c, width = self.width, padded = self.padded
-        cdef Py_ssize_t length = missing + 1 if by_products else width, step = length + missing + 1
-        cdef const int32_t* gaps = room.gaps.columns + room.gaps.starts[k]
-        cdef const vec* columns = self.columns_of(j)
-        cdef vec* row
-        cdef vec total, zero = splat(0.0)
-        if by_products:
-            project_products(columns, width, gaps, missing, from_mean, 1, zero, table, True)
-        else:
-            self.whiten(from_mean, 1, j, True, room.whitened, &total)
-            project_vectors(columns, width, gaps, missing, room.whitened, table, True)
-        for a in range(missing):
-            c = j * width + gaps[a] * LANES
-            total = load(self.means + c) - load(self.centres + c)
-            total += table[missing * step + length + a]
-            offsets[gaps[a]] = if_below(zero, weight, total, zero)
-            for b in range(a + 1):
-                total = zero
-                for c in range(a, missing):
-                    row = table + c * step
-                    total = multiply_add(row[length + a] * row[step - 1], row[length + b], total)
-                add_to(squares + (gaps[a] * self.side + gaps[b]) * padded, 0.5 * weight * total)
-
     cdef inline void complete(
-        self, const double* x, const Room* room, Py_ssize_t k, Py_ssize_t j, vec weight,
-        vec* offsets, double* squares,
+        self, const double* x, const Room* room, Py_ssize_t k, Py_ssize_t j, vec* offsets,
+        Doubts doubts,
     ) noexcept nogil:
-        """`fill_gaps`, with the most common cases in registers."""
-        cdef Py_ssize_t missing = room.gaps.starts[k + 1] - room.gaps.starts[k]
+        """Put conditional means in the k-th frame's gaps, and add up their covariance."""
+        cdef Py_ssize_t a, place, missing = room.gaps.starts[k + 1] - room.gaps.starts[k]
+        cdef const int32_t* gaps = room.gaps.columns + room.gaps.starts[k]
         cdef vec* from_mean = offsets
-        cdef vec held[3 * 6]
-        if missing and self.centres != self.means:
+        cdef vec offset, zero = splat(0.0)
+        if not missing:
+            return
+        if self.centres != self.means:
             from_mean = room.offsets
             self.offset_frames(x, &room.gaps, k, 1, self.means + j * self.width, from_mean)
-        if missing == 1 and self.by_products:
-            self.fill_gaps(from_mean, room, k, 1, j, weight, offsets, squares, held, True)
-        elif missing == 2 and self.by_products:
-            self.fill_gaps(from_mean, room, k, 2, j, weight, offsets, squares, held, True)
-        elif missing:
-            self.fill_gaps(
-                from_mean, room, k, missing, j, weight, offsets, squares, room.table,
-                self.by_products,
-            )
+        fill_gaps(
+            self.columns_of(j), gaps, missing, from_mean, 1, &doubts, self.least_volume, room.table
+        )
+        for a in range(missing):
+            place = j * self.width + gaps[a] * LANES
+            offset = load(self.means + place) - load(self.centres + place) + from_mean[gaps[a]]
+            offsets[gaps[a]] = if_below(zero, doubts.weight, offset, zero)
 
     cdef inline void add_frames(
         self, const double* x, Py_ssize_t first, Py_ssize_t count, Py_ssize_t j,
         const double* weights, double* statistics, Room room, bint gaps,
     ) noexcept nogil:
-        """Up to OUTER_FRAMES frames, for one vector of states."""
+        """Up to HELD_FRAMES frames, for one vector of states."""
         cdef Py_ssize_t t, d, width = self.width, side = self.side, padded = self.padded
         cdef const double* centres = self.centres + j * width
         cdef double* squares = statistics + (1 + width) * padded + j
         cdef vec* offsets = room.spare
-        cdef vec* weighted = offsets + OUTER_FRAMES * side
-        cdef vec shares[OUTER_FRAMES]
+        cdef vec* weighted = offsets + HELD_FRAMES * side
+        cdef vec shares[HELD_FRAMES]
         cdef vec offset, total = splat(0.0)
         for t in range(count):
             d = room.gaps.order[first + t] if gaps else first + t
@@ -270,7 +242,9 @@ cdef class FullGaussianScorer(GaussianScorer):
                 x, &room.gaps if gaps else NULL, first + t, 1, centres, offsets + t * side
             )
         for t in range(count if gaps else 0):
-            self.complete(x, &room, first + t, j, shares[t], offsets + t * side, squares)
+            self.complete(
+                x, &room, first + t, j, offsets + t * side, Doubts(squares, side, padded, shares[t])
+            )
         for d in range(width):
             total = splat(0.0)
             for t in range(count):
@@ -288,11 +262,11 @@ cdef class FullGaussianScorer(GaussianScorer):
         cdef Room room = self.room_in(scratch, count)
         if gaps:
             self.note_gaps(x, count, scratch)
-        for t in range(2 * OUTER_FRAMES):
+        for t in range(2 * HELD_FRAMES):
             fill(<double*>(room.spare + t * side + width), (side - width) * LANES, 0.0)
         for j from 0 <= j < self.padded by LANES:
-            for t from 0 <= t < count by OUTER_FRAMES:
-                frames = min(<Py_ssize_t>OUTER_FRAMES, count - t)
+            for t from 0 <= t < count by HELD_FRAMES:
+                frames = min(<Py_ssize_t>HELD_FRAMES, count - t)
                 if gaps:
                     self.add_frames(x, t, frames, j, weights, statistics, room, True)
                 else:

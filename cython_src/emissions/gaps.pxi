@@ -6,16 +6,21 @@ cdef struct Gaps:
     int32_t* order
     int32_t* starts
     int32_t* columns
+    uint64_t* masks  # while they are listed: a bit for each value, in whole words a frame
+
+
+cdef inline Py_ssize_t mask_words(Py_ssize_t width) noexcept nogil:
+    return (width + 63) >> 6
 
 
 cdef inline Py_ssize_t gaps_size(Py_ssize_t count, Py_ssize_t width) noexcept nogil:
     """In doubles. While the frames are sorted, `columns` holds width + 2 counters."""
-    return round_up((2 * count + 1 + (count + 2) * width) // 2 + 1, 8)
+    return round_up(count * mask_words(width) + count + (count + 2) * width // 2 + 2, 8)
 
 
-cdef inline Gaps gaps_in(double* scratch, Py_ssize_t count) noexcept nogil:
-    cdef int32_t* order = <int32_t*>scratch
-    return Gaps(order, order + count, order + 2 * count + 1)
+cdef inline Gaps gaps_in(double* scratch, Py_ssize_t count, Py_ssize_t width) noexcept nogil:
+    cdef int32_t* order = <int32_t*>(scratch + count * mask_words(width))
+    return Gaps(order, order + count, order + 2 * count + 1, <uint64_t*>scratch)
 
 
 cdef inline uint64_t gap_bits(const double* values, Py_ssize_t count) noexcept nogil:
@@ -31,6 +36,15 @@ cdef inline uint64_t gap_bits(const double* values, Py_ssize_t count) noexcept n
 
 
 cdef void list_gaps(const double* x, Py_ssize_t count, Py_ssize_t width, Gaps gaps) noexcept nogil:
+    if LANES <= width <= 64:
+        list_by_words(x, count, width, gaps, 1)
+    else:
+        list_by_words(x, count, width, gaps, mask_words(width))
+
+
+cdef inline void list_by_words(
+    const double* x, Py_ssize_t count, Py_ssize_t width, Gaps gaps, Py_ssize_t words
+) noexcept nogil:
     cdef int32_t* missing = gaps.starts
     cdef int32_t* places = gaps.columns
     cdef Py_ssize_t t, d, found
@@ -38,8 +52,9 @@ cdef void list_gaps(const double* x, Py_ssize_t count, Py_ssize_t width, Gaps ga
     memset(places, 0, (width + 2) * sizeof(int32_t))
     for t in range(count):
         found = 0
-        for d from 0 <= d < width by 64:
-            found += count_bits(gap_bits(x + t * width + d, width - d))
+        for d in range(words):
+            bits = gaps.masks[t * words + d] = gap_bits(x + t * width + 64 * d, width - 64 * d)
+            found += count_bits(bits)
         missing[t] = found
         places[found + 1] += 1
     for d in range(width):
@@ -49,10 +64,10 @@ cdef void list_gaps(const double* x, Py_ssize_t count, Py_ssize_t width, Gaps ga
         places[missing[t]] += 1
     found = gaps.starts[0] = 0
     for t in range(count):
-        for d from 0 <= d < width by 64:
-            bits = gap_bits(x + gaps.order[t] * width + d, width - d)
+        for d in range(words):
+            bits = gaps.masks[gaps.order[t] * words + d]
             while bits:
-                gaps.columns[found] = d + lowest_bit(bits)
+                gaps.columns[found] = 64 * d + lowest_bit(bits)
                 found += 1
                 bits &= bits - 1
         gaps.starts[t + 1] = found
