@@ -18,10 +18,11 @@ cdef class FullGaussianScorer(GaussianScorer):
 
     cdef readonly Py_ssize_t side
     cdef const double* whitening  # the lower triangle, by rows
+    # See `Columns`.
     cdef const double* products
     cdef const double* shrinkages
     cdef const double* credits
-    cdef double least_volume  # of the gaps' columns, for their inner products to be used
+    cdef double least_volume
 
     def __init__(self, means, covariances, centres, Py_ssize_t padded=0):
         self.set_shape(len(means), means.shape[1], padded)
@@ -71,6 +72,7 @@ cdef class FullGaussianScorer(GaussianScorer):
             width, <const vec*>(self.whitening + j * (width * (width + 1) // 2)),
             <const vec*>(self.products + j * width * width),
             <const vec*>(self.shrinkages + j * width), <const vec*>(self.credits + j * width),
+            self.least_volume,
         )
 
     cdef inline void offset_frames(
@@ -131,20 +133,19 @@ cdef class FullGaussianScorer(GaussianScorer):
         cdef vec constant = load(self.constants + j)
         cdef Py_ssize_t k, missing
         cdef Marginal part
+        cdef Incomplete frame
         for k in range(count):
             missing = starts[k + 1] - starts[k]
+            if not missing:
+                constants[k] = constant
+                continue
             if missing == columns.width:
                 # Padding becomes NaN, and so keeps its -inf.
                 part = Marginal(-constant, splat(1.0))
-            elif missing:
-                part = fill_gaps(
-                    columns, room.gaps.columns + starts[k], missing,
-                    room.offsets + (k & -tile) * columns.width + (k & tile - 1), tile, NULL,
-                    self.least_volume, room.table,
-                )
             else:
-                constants[k] = constant
-                continue
+                frame.offsets = room.offsets + (k & -tile) * columns.width + (k & (tile - 1))
+                frame.step, frame.gaps = tile, room.gaps.columns + starts[k]
+                part = fill_gaps(columns, frame, missing, NULL, room.table)
             constants[k], room.spare[first + k] = constant + part.credit, part.volume
 
     cdef inline Py_ssize_t score_tiles(
@@ -210,9 +211,7 @@ cdef class FullGaussianScorer(GaussianScorer):
         if self.centres != self.means:
             from_mean = room.offsets
             self.offset_frames(x, &room.gaps, k, 1, self.means + j * self.width, from_mean)
-        fill_gaps(
-            self.columns_of(j), gaps, missing, from_mean, 1, &doubts, self.least_volume, room.table
-        )
+        fill_gaps(self.columns_of(j), Incomplete(from_mean, 1, gaps), missing, &doubts, room.table)
         for a in range(missing):
             place = j * self.width + gaps[a] * LANES
             offset = load(self.means + place) - load(self.centres + place) + from_mean[gaps[a]]

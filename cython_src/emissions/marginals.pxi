@@ -16,6 +16,20 @@ cdef struct Columns:
     const vec* products  # of each scaled column with each column of W
     const vec* shrinkages  # 1 / the length of each column
     const vec* credits  # what a feature that is missing alone adds to the score
+    double least_volume  # that the gaps' columns must span, for their products to be used
+
+# One frame, whose offsets from the mean are `step` apart, and zero in its gaps.
+cdef struct Incomplete:
+    vec* offsets
+    Py_ssize_t step
+    const int32_t* gaps
+
+# The gaps' conditional covariance, times `weight`, is added to the lower triangle of `squares`.
+cdef struct Doubts:
+    double* squares
+    Py_ssize_t side
+    Py_ssize_t padded
+    vec weight
 
 # Gaps add credit - log(volume) / 2 to a frame's score. That log waits for a loop of its own.
 cdef struct Marginal:
@@ -59,57 +73,18 @@ cdef inline Marginal project_out(
     return Marginal(credit, volume)
 
 
-cdef Marginal project_vectors(
-    Columns columns, const int32_t* gaps, Py_ssize_t missing, const vec* offsets,
-    Py_ssize_t offset_step, vec* table,
-) noexcept nogil:
-    cdef Py_ssize_t a, i, width = columns.width, step = width + missing + 1
-    cdef const vec* row = columns.whitening
-    for i in range(width):
-        for a in range(missing):
-            table[a * step + i] = (
-                row[gaps[a]] * columns.shrinkages[gaps[a]] if gaps[a] <= i else splat(0.0)
-            )
-        table[missing * step + i] = dot(row, offsets, offset_step, i + 1)
-        row += i + 1
-    return project_out(table, width, missing, False)
-
-
-cdef inline Marginal project_products(
-    Columns columns, const int32_t* gaps, Py_ssize_t missing, const vec* offsets,
-    Py_ssize_t offset_step, vec* table,
-) noexcept nogil:
-    cdef Py_ssize_t a, b, step = 2 * missing + 2
-    cdef const vec* row
-    for a in range(missing):
-        row = columns.products + gaps[a] * columns.width
-        table[a * step + a] = splat(1.0)
-        for b in range(a + 1, missing):
-            table[a * step + b] = row[gaps[b]] * columns.shrinkages[gaps[b]]
-        table[a * step + missing] = dot(row, offsets, offset_step, columns.width)
-    table[missing * step + missing] = splat(0.0)
-    return project_out(table, missing + 1, missing, True)
-
-
-# Where `read_out` puts the gaps' conditional covariance, times `weight`: into a lower triangle.
-cdef struct Doubts:
-    double* squares
-    Py_ssize_t side
-    Py_ssize_t padded
-    vec weight
-
-
 cdef inline vec read_out(
-    Columns columns, const int32_t* gaps, Py_ssize_t missing, const vec* table, Py_ssize_t length,
-    vec* offsets, Py_ssize_t offset_step, const Doubts* doubts,
+    Columns columns, Incomplete frame, Py_ssize_t missing, const vec* table, Py_ssize_t length,
+    const Doubts* doubts,
 ) noexcept nogil:
     """Put the conditional offsets of a projected table in the gaps. Returns the gaps' credits."""
     cdef Py_ssize_t a, b, c, step = length + missing + 1
+    cdef const int32_t* gaps = frame.gaps
     cdef const vec* row
     cdef vec total, shrinkage, credit = splat(0.0)
     for a in range(missing):
         shrinkage = columns.shrinkages[gaps[a]]
-        offsets[gaps[a] * offset_step] = table[missing * step + length + a] * shrinkage
+        frame.offsets[gaps[a] * frame.step] = table[missing * step + length + a] * shrinkage
         credit = credit + columns.credits[gaps[a]] if a else columns.credits[gaps[a]]
         for b in range(0 if doubts == NULL else a + 1):
             total = splat(0.0)
@@ -123,40 +98,50 @@ cdef inline vec read_out(
     return credit
 
 
-cdef inline Marginal fill_so_many(
-    Columns columns, const int32_t* gaps, Py_ssize_t missing, vec* offsets, Py_ssize_t offset_step,
-    const Doubts* doubts, double least_volume, vec* table, vec* large_table,
-) noexcept nogil:
-    cdef Marginal part = project_products(columns, gaps, missing, offsets, offset_step, table)
-    if missing > 1 and rarely(lanes_below(part.volume, splat(least_volume))):
-        return fill_by_vectors(columns, gaps, missing, offsets, offset_step, doubts, large_table)
-    part.credit = read_out(
-        columns, gaps, missing, table, missing + 1, offsets, offset_step, doubts
-    )
-    return part
-
-
 cdef Marginal fill_by_vectors(
-    Columns columns, const int32_t* gaps, Py_ssize_t missing, vec* offsets, Py_ssize_t offset_step,
-    const Doubts* doubts, vec* table,
+    Columns columns, Incomplete frame, Py_ssize_t missing, const Doubts* doubts, vec* table
 ) noexcept nogil:
-    cdef Marginal part = project_vectors(columns, gaps, missing, offsets, offset_step, table)
-    part.credit += read_out(
-        columns, gaps, missing, table, columns.width, offsets, offset_step, doubts
-    )
+    cdef Py_ssize_t a, i, gap, width = columns.width, step = width + missing + 1
+    cdef const vec* row = columns.whitening
+    for i in range(width):
+        for a in range(missing):
+            gap = frame.gaps[a]
+            table[a * step + i] = row[gap] * columns.shrinkages[gap] if gap <= i else splat(0.0)
+        table[missing * step + i] = dot(row, frame.offsets, frame.step, i + 1)
+        row += i + 1
+    cdef Marginal part = project_out(table, width, missing, False)
+    part.credit += read_out(columns, frame, missing, table, width, doubts)
     return part
+
+
+cdef inline Marginal fill_by_products(
+    Columns columns, Incomplete frame, Py_ssize_t missing, const Doubts* doubts, vec* table,
+    vec* whole_table,
+) noexcept nogil:
+    cdef Py_ssize_t a, b, step = 2 * missing + 2
+    cdef const vec* row
+    for a in range(missing):
+        row = columns.products + frame.gaps[a] * columns.width
+        table[a * step + a] = splat(1.0)
+        for b in range(a + 1, missing):
+            table[a * step + b] = row[frame.gaps[b]] * columns.shrinkages[frame.gaps[b]]
+        table[a * step + missing] = dot(row, frame.offsets, frame.step, columns.width)
+    table[missing * step + missing] = splat(0.0)
+    cdef Marginal part = project_out(table, missing + 1, missing, True)
+    if missing > 1 and rarely(lanes_below(part.volume, splat(columns.least_volume))):
+        return fill_by_vectors(columns, frame, missing, doubts, whole_table)
+    return Marginal(read_out(columns, frame, missing, table, missing + 1, doubts), part.volume)
 
 
 cdef inline Marginal fill_gaps(
-    Columns columns, const int32_t* gaps, Py_ssize_t missing, vec* offsets, Py_ssize_t offset_step,
-    const Doubts* doubts, double least_volume, vec* table,
+    Columns columns, Incomplete frame, Py_ssize_t missing, const Doubts* doubts, vec* table
 ) noexcept nogil:
-    """Replace the zeros in the gaps of a frame's offsets from the mean. Few stay in registers."""
+    """Give the gaps their conditional means. The table for a few gaps stays in registers."""
     cdef vec held[4 * 8]
     if missing == 1:
-        return fill_so_many(columns, gaps, 1, offsets, offset_step, doubts, least_volume, held, table)
+        return fill_by_products(columns, frame, 1, doubts, held, table)
     if missing == 2:
-        return fill_so_many(columns, gaps, 2, offsets, offset_step, doubts, least_volume, held, table)
+        return fill_by_products(columns, frame, 2, doubts, held, table)
     if missing == 3:
-        return fill_so_many(columns, gaps, 3, offsets, offset_step, doubts, least_volume, held, table)
-    return fill_so_many(columns, gaps, missing, offsets, offset_step, doubts, least_volume, table, table)
+        return fill_by_products(columns, frame, 3, doubts, held, table)
+    return fill_by_products(columns, frame, missing, doubts, table, table)

@@ -58,6 +58,30 @@ def test_a_feature_loses_no_digits_to_the_missing_twin_that_it_follows(correlati
     assert_close(-stream(model, x)["surprise"], stats.norm.logpdf(x[:, 0]), 1e-14)
 
 
+@pytest.mark.parametrize("noise", [0.3, 1e-2, 1e-5])
+@pytest.mark.parametrize("missing", [[0], [2], [0, 2], [1, 2], [0, 1, 2], [0, 2, 3], [0, 1, 2, 4]])
+def test_twins_lose_no_digits_when_one_or_both_are_missing(noise, missing):
+    rng = np.random.default_rng(0)
+    mixing = np.eye(6) + 0.2 * rng.normal(size=(6, 6))
+    mixing[2] = mixing[0] + noise * mixing[2]
+    units = 10.0 ** np.arange(-3, 3)
+    covariance, x = mixing @ mixing.T, 3 * rng.normal(size=(21, 6)) @ mixing.T
+    x[:, missing] = np.nan
+    model = sh.HMM([1], [[1]], sh.Gaussian([np.zeros(6)], [covariance * np.outer(units, units)]))
+    expected = [marginal_score(frame, np.zeros(6), covariance) for frame in x]
+    scores = np.log(np.delete(units, missing)).sum() - stream(model, x * units)["surprise"]
+    # The whitening matrix has entries of 1 / noise. Inner products would lose the square of that.
+    assert_close(scores, expected, 3e-15 / noise)
+
+
+def test_hundreds_of_gaps_keep_their_volume_in_range():
+    covariance = 0.999 ** np.abs(np.subtract.outer(np.arange(1200), np.arange(1200)))
+    model = sh.HMM([1], [[1]], sh.Gaussian([np.zeros(1200)], [covariance]))
+    x = np.full((1, 1200), np.nan)
+    x[0, 0] = 1.5
+    assert_close(model.log_likelihood(x), stats.norm.logpdf(1.5))
+
+
 @pytest.mark.parametrize("correlation", [0.3, 0.99])
 @pytest.mark.parametrize(("n", "width"), [(1, 2), (3, 6), (9, 5)])
 def test_an_em_step_fills_gaps_with_their_conditional_moments(n, width, correlation):
