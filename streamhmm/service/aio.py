@@ -119,7 +119,7 @@ class AsyncClient:
         return AsyncStream(self._runner, await self._runner.run(exchange))
 
     async def push_many(self, streams: Any, chunks: Any = None) -> dict[str, StreamUpdate]:
-        exchange = many.push_many(*session.paired(self._links, streams, chunks))
+        exchange = many.push_many(*many.paired(self._links, streams, chunks))
         return await self._runner.run(exchange)
 
     async def current(self, name: str) -> StreamState:

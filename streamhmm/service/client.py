@@ -105,7 +105,7 @@ class Client:
 
     def push_many(self, streams: Any, chunks: Any = None) -> dict[str, StreamUpdate]:
         """Push `{stream: chunk}`, or a list of streams and their chunks; updates by name."""
-        return self._runner.run(many.push_many(*session.paired(self._links, streams, chunks)))
+        return self._runner.run(many.push_many(*many.paired(self._links, streams, chunks)))
 
     def current(self, name: str) -> StreamState:
         """Where any stream stands now."""

@@ -4,6 +4,10 @@ from streamhmm.service.producer cimport Producer
 from streamhmm.service.update cimport StreamUpdate
 
 
+@cython.locals(producer=Producer, producers=list)
+cpdef tuple paired(links, streams, chunks)
+
+
 @cython.locals(producer=Producer)
 cdef list _offsets(list producers)
 

@@ -1,7 +1,7 @@
 """`push_many`: a chunk for each of many streams, hundreds of streams to a message."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import Any
 
@@ -12,7 +12,7 @@ from streamhmm.errors import Error
 from streamhmm.service import limits, messages
 from streamhmm.service.arrays import pack_frames
 from streamhmm.service.errors import PartlyRefused, ServerTimeout
-from streamhmm.service.link import Exchange, Link, next_id
+from streamhmm.service.link import Exchange, Link, Links, next_id
 from streamhmm.service.producer import Part, Producer
 from streamhmm.service.update import StreamUpdate
 
@@ -21,6 +21,26 @@ MAX_STREAMS_A_MESSAGE = 256
 MESSAGES_IN_FLIGHT = 16
 
 Batch = tuple[list[Producer], list[int], NDArray[Any]]  # with each one's frame count; all frames
+
+
+def paired(links: Links, streams: Any, chunks: Any) -> tuple[list[Producer], Any]:
+    """The two ways to call `push_many`, as one."""
+    if isinstance(streams, Mapping) and chunks is None:
+        chunks = list(streams.values())
+    usage = "push_many takes {stream: chunk}, or a list of streams and their chunks"
+    if isinstance(chunks, Mapping):
+        raise Error(usage)
+    try:
+        producers, count = [stream.producer for stream in streams], len(chunks)
+    except (AttributeError, TypeError):
+        raise Error(usage) from None
+    if count != len(producers):
+        raise Error(f"there are {len(producers)} streams, but {count} chunks")
+    known = None
+    for producer in producers:
+        if producer.link is not known and (known := producer.link) not in links.all:
+            raise Error("push_many takes only streams that this client opened")
+    return producers, chunks
 
 
 def push_many(producers: list[Producer], chunks: Any) -> Exchange[dict[str, StreamUpdate]]:

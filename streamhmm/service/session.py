@@ -1,7 +1,6 @@
 """A client's requests that are not about one open stream, shared by both kinds of client."""
 
 import secrets
-from collections.abc import Mapping
 from typing import Any
 
 from streamhmm.errors import Error
@@ -70,21 +69,3 @@ class StreamHandle:
     @property
     def finished(self) -> bool:
         return self.producer.finished
-
-
-def paired(links: Links, streams: Any, chunks: Any) -> tuple[list[Producer], Any]:
-    """The two ways to call `push_many`, as one."""
-    if isinstance(streams, Mapping) and chunks is None:
-        chunks = list(streams.values())
-    usage = "push_many takes {stream: chunk}, or a list of streams and their chunks"
-    if isinstance(chunks, Mapping):
-        raise Error(usage)
-    try:
-        producers, count = [stream.producer for stream in streams], len(chunks)
-    except (AttributeError, TypeError):
-        raise Error(usage) from None
-    if count != len(producers):
-        raise Error(f"there are {len(producers)} streams, but {count} chunks")
-    if not {producer.link for producer in producers} <= set(links.all):
-        raise Error("push_many takes only streams that this client opened")
-    return producers, chunks
