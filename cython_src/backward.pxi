@@ -31,10 +31,10 @@ cdef inline void pad_rows(
 
 
 cdef inline void small_reciprocals(
-    const Chain* chain, const double* filtered, double* out, int height
+    const Chain* chain, const double* filtered, double* out, int height, int sources
 ) noexcept nogil:
     """One over the prediction that follows from `filtered`."""
-    small_row_times_matrix(filtered, chain.into, height, out)
+    small_row_times_matrix(filtered, chain.into, height, sources, out)
     store_reciprocals(out, round_up(height, LANES), out)
 
 
@@ -53,7 +53,7 @@ cdef inline void small_step_matrix(
 
 cdef inline bint small_steps_back(
     const Chain* shared, const double* rows, Py_ssize_t count, double* spare, double* smoothed,
-    double* counts, double limit, int height,
+    double* counts, double limit, int sources,
 ) noexcept nogil:
     """`scaled_steps_back` in one loop, whose products fill the time that the recursion waits."""
     cdef double current[SMALL]
@@ -65,6 +65,7 @@ cdef inline bint small_steps_back(
     cdef vec value, most = splat(0.0)
     cdef Chain chain = shared[0]
     cdef const double* filtered
+    cdef int height = unrolled_size(sources)
     cdef Py_ssize_t t, padded = round_up(height, LANES)
     cdef int i, v, vectors = padded // LANES
     if chain.n < padded:
@@ -75,7 +76,7 @@ cdef inline bint small_steps_back(
     copy(current, smoothed + count * padded, padded)
     for t in range(count - 1, -1, -1):
         filtered = rows + t * padded
-        small_reciprocals(&chain, filtered, reciprocals, height)
+        small_reciprocals(&chain, filtered, reciprocals, height, sources)
         for v in range(vectors):
             value = load(&current[v * LANES]) * load(&reciprocals[v * LANES])
             store(&ratio[v * LANES], value)
@@ -90,7 +91,7 @@ cdef inline bint small_steps_back(
         for v in range(vectors):
             value = load(&earlier[v * LANES])
             store(&current[v * LANES], value if height == 2 else value * load(filtered + v * LANES))
-            for i in range(height):
+            for i in range(sources):
                 sums[v * height + i] = multiply_add(
                     splat(filtered[i]), load(&ratio[v * LANES]), sums[v * height + i]
                 )
@@ -188,6 +189,8 @@ cdef bint smooth_scaled(
         return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 2)
     if chain.height == 4:
         return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 4)
+    if chain.n <= 6:
+        return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 6)
     if chain.height == 8:
         return small_steps_back(chain, rows, count, spare, smoothed, counts, limit, 8)
     if MIDDLE > 8 and chain.height == MIDDLE:

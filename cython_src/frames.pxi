@@ -61,6 +61,18 @@ cdef inline Frames block_of(
     return block
 
 
+cdef inline bint convert_small_integers(
+    const cnp.npy_int64* values, Py_ssize_t size, double* buffer
+) noexcept nogil:
+    """Before AVX-512, only 32-bit integers convert in vectors. False if any is larger."""
+    cdef cnp.npy_uint64 outside = 0
+    cdef Py_ssize_t k
+    for k in range(size):
+        outside |= <cnp.npy_uint64>values[k] + 0x80000000ULL
+        buffer[k] = <cnp.npy_int32>values[k]
+    return not outside >> 32
+
+
 cdef inline const double* convert(
     const number* first, Frames frames, double* buffer
 ) noexcept nogil:
@@ -70,6 +82,9 @@ cdef inline const double* convert(
         if number is cnp.npy_double:
             return first
         else:
+            if number is cnp.npy_int64:
+                if convert_small_integers(first, count * width, buffer):
+                    return buffer
             for t in range(count * width):
                 buffer[t] = first[t]
             return buffer

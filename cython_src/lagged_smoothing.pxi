@@ -22,18 +22,19 @@ cdef inline Py_ssize_t slot_size(const Chain* chain) noexcept nogil:
 
 
 cdef inline void small_step_many_back(
-    const Chain* chain, const double* row, double* posteriors, Py_ssize_t count, int height
+    const Chain* chain, const double* row, double* posteriors, Py_ssize_t count, int sources
 ) noexcept nogil:
     """Build the step's matrix once, in registers."""
     cdef double filtered[SMALL]
     cdef double result[SMALL]
     cdef double step[SMALL * SMALL]
+    cdef int height = unrolled_size(sources)
     cdef Py_ssize_t r, padded = round_up(height, LANES)
     pad_rows(row, 1, chain.n, padded, filtered)
-    small_reciprocals(chain, filtered, result, height)
+    small_reciprocals(chain, filtered, result, height, sources)
     small_step_matrix(chain, filtered, result, step, height)
     for r in range(count):
-        small_row_times_matrix(posteriors + r * padded, step, height, result)
+        small_row_times_matrix(posteriors + r * padded, step, height, sources, result)
         copy(posteriors + r * padded, result, padded)
 
 
@@ -53,6 +54,9 @@ cdef void step_many_back(
         return
     if chain.height == 4:
         small_step_many_back(chain, row, posteriors, count, 4)
+        return
+    if chain.n <= 6:
+        small_step_many_back(chain, row, posteriors, count, 6)
         return
     if chain.height == 8:
         small_step_many_back(chain, row, posteriors, count, 8)

@@ -4,7 +4,7 @@ cdef inline Py_ssize_t round_up(Py_ssize_t size, Py_ssize_t unit) noexcept nogil
     return (size + unit - 1) // unit * unit
 
 
-cdef Py_ssize_t unrolled_size(Py_ssize_t n) noexcept nogil:
+cdef inline Py_ssize_t unrolled_size(Py_ssize_t n) noexcept nogil:
     """Small models are rounded up to the sizes that the recursions are specialised for."""
     if n <= 8:
         return 2 if n <= 2 else 4 if n <= 4 else 8

@@ -44,12 +44,12 @@ cdef void row_times_cached_matrix(
 
 
 cdef inline void small_row_times_matrix(
-    const double* row, const double* panels, int height, double* out
+    const double* row, const double* panels, int height, int sources, double* out
 ) noexcept nogil:
-    """out = row @ matrix, for a `height` known at compile time. `out` is not `row`."""
+    """out = row[:sources] @ matrix, for sizes known at compile time. `out` is not `row`."""
     cdef int j
     for j from 0 <= j < height by LANES:
-        row_times_panels(row, panels + j * height, height, out + j, 1, 2 if height >= 4 else 1)
+        row_times_panels(row, panels + j * height, sources, out + j, 1, 2 if height >= 4 else 1)
 
 
 # Element (row, column) lies at data[row * row_step + column * column_step]. In a product's right

@@ -255,6 +255,8 @@ cdef Py_ssize_t extend_paths(
         return max_plus_steps(chain, trellis, scores, t, stop, 2)
     if chain.height == 4:
         return max_plus_steps(chain, trellis, scores, t, stop, 4)
+    if chain.n <= 6 and LANES >= 4:
+        return max_plus_steps(chain, trellis, scores, t, stop, 6)
     if chain.height == 8 or SMALL_FOR_PATHS == 8:
         return max_plus_steps(chain, trellis, scores, t, stop, 8)
     if chain.n <= 12:

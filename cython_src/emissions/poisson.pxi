@@ -7,21 +7,42 @@ cdef double log_factorials[TABULATED_COUNTS]
 log_factorials[:] = [lgamma(count + 1.0) for count in range(TABULATED_COUNTS)]
 
 
-cdef inline bint all_tabulated(const double* x, Py_ssize_t size) noexcept nogil:
-    """Whether every value is a whole number in `log_factorials`."""
-    cdef int within = ALL_LANES, wrong = 0
+cdef inline bint all_tabulated(const double* x, Py_ssize_t size, int32_t* counts) noexcept nogil:
+    """Whether every value is a whole number in `log_factorials`, and so is now in `counts`."""
     cdef Py_ssize_t k
-    cdef vec value, whole
+    cdef int wrong = 0
+    cdef vec value, whole, total = splat(0.0)
     for k from 0 <= k < size by LANES:
         value = load_within(x + k, size - k)
         whole = larger((value + 2.0 ** 52) - 2.0 ** 52, splat(0.0))
-        within &= lanes_below(value, splat(TABULATED_COUNTS))
-        wrong |= lanes_below(value, whole) | lanes_below(whole, value)
-    return within == ALL_LANES and not wrong
+        whole = smaller(whole, splat(TABULATED_COUNTS - 1))
+        store_ints(counts + k, whole)
+        wrong |= lanes_below(smaller(value, whole), larger(value, whole))
+        total += value  # which keeps a NaN
+    return not wrong and lanes_below(total, splat(INFINITY)) == ALL_LANES
+
+
+cdef inline Py_ssize_t look_up_factorials(
+    const int32_t* counts, Py_ssize_t t, Py_ssize_t count, Py_ssize_t width, double* sums,
+    int frames,
+) noexcept nogil:
+    """`sum_log_factorials` of whole groups of tabulated frames. Returns the next frame."""
+    cdef double held[4]
+    cdef Py_ssize_t d
+    cdef int r
+    while t + frames <= count:
+        fill(held, frames, 0.0)
+        for d in range(width):
+            for r in range(frames):
+                held[r] += log_factorials[counts[(t + r) * width + d]]
+        for r in range(frames):
+            sums[t + r] = held[r]
+        t += frames
+    return t
 
 
 cdef inline Py_ssize_t sum_log_factorials(
-    const double* x, Py_ssize_t count, Py_ssize_t width, bint tabulated, double* sums
+    const double* x, Py_ssize_t count, Py_ssize_t width, double* sums
 ) noexcept nogil:
     """One sum for each frame. Returns `count`, or the first frame that is not of counts."""
     cdef Py_ssize_t t, d
@@ -30,7 +51,7 @@ cdef inline Py_ssize_t sum_log_factorials(
     for d in range(width):
         for t in range(count):
             value = x[t * width + d]
-            if tabulated or (0 <= value < TABULATED_COUNTS and value == <int>value):
+            if 0 <= value < TABULATED_COUNTS and value == <int>value:
                 sums[t] += log_factorials[<int>value]
             elif 0 <= value < LARGEST and value == floor(value):
                 sums[t] += lgamma(value + 1.0)
@@ -58,7 +79,7 @@ cdef class PoissonScorer(Scorer):
         self.blank = self.rows(np.zeros(self.n), self.padded, -INFINITY)
 
     cdef Py_ssize_t scratch_size(self, Py_ssize_t count) noexcept nogil:
-        return count
+        return count + (count * self.width + LANES) // 2 + 1  # a sum a frame, and the counts
 
     cdef inline Py_ssize_t score_tiles(
         self, const double* x, Py_ssize_t t, Py_ssize_t count, Py_ssize_t j,
@@ -90,8 +111,13 @@ cdef class PoissonScorer(Scorer):
         self, const double* x, Py_ssize_t count, double* out, double* scratch
     ) noexcept nogil:
         cdef Py_ssize_t t, j
-        cdef bint tabulated = all_tabulated(x, count * self.width)
-        count = sum_log_factorials(x, count, self.width, tabulated, scratch)
+        cdef int32_t* counts = <int32_t*>(scratch + count)
+        cdef bint tabulated = all_tabulated(x, count * self.width, counts)
+        if tabulated:
+            t = look_up_factorials(counts, 0, count, self.width, scratch, 4)
+            look_up_factorials(counts, t, count, self.width, scratch, 1)
+        else:
+            count = sum_log_factorials(x, count, self.width, scratch)
         for j from 0 <= j < self.padded by LANES:
             if tabulated:
                 t = self.score_tiles(x, 0, count, j, scratch, out, 4, False)

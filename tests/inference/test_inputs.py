@@ -57,6 +57,13 @@ def test_any_numeric_type_is_accepted(dtype):
         assert_read_as(model, x.astype(dtype), x)
 
 
+@pytest.mark.parametrize("value", [2**31 - 1, 2**31, 2**32 + 1, -(2**31), -(2**31) - 1, -(2**63)])
+def test_an_integer_of_any_size_is_read_whole(value):
+    model = sh.HMM(*CHAIN, sh.Gaussian([[0], [value]], [[1], [1]]))
+    x = np.arange(300) % 2 * value * (np.arange(300) > 270)
+    assert_read_as(model, x, x.astype(float))
+
+
 def test_a_flat_array_is_many_frames_of_one_feature_or_one_frame_of_many():
     assert_read_as(sticky(0, 3), np.array([0.0, 1, 3]), np.array([[0.0], [1], [3]]))
     assert_read_as(sticky(), np.array([[0], [1], [1]]), np.array([0, 1, 1]))
@@ -133,6 +140,7 @@ def test_a_malformed_sequence_is_refused_with_its_cause(x, cause):
     [
         ("poisson", 1, -1),
         ("poisson", 1, 2.5),
+        ("poisson", 1, 5e-324),
         ("scores", 1, np.inf),
         ("scores", 1, np.nan),
         ("student-t", 0, np.inf),

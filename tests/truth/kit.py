@@ -67,6 +67,8 @@ LARGE = [
     Case("categorical", "dense", 2, 4500, lag=32),
     Case("diagonal", "dense", 8, 1100, features=6, lag=32),
     Case("diagonal", "dense", 4, 1100, "harsh", lag=9),
+    Case("poisson", "dense", 6, 300, lag=9),  # the most that the steps for six states take
+    Case("poisson", "dense", 7, 300, lag=9),
     Case("full", "zeros", 16, 300, features=12, lag=9),
     Case("diagonal", "left-right", 5, 1100, "harsh", lag=70),
     Case("diagonal", "left-right", 12, 150, "harsh", features=39),
