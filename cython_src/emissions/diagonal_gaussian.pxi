@@ -6,33 +6,6 @@ cdef enum:
     TRIAL_FRAMES = 64  # the most that are scored in vain before a gap is noticed
 
 
-cdef class GaussianScorer(Scorer):
-    """What a mixture needs of its components: scores for some vectors of them at a time."""
-
-    cdef const double* means
-    cdef const double* centres
-    cdef const double* constants
-
-    cdef void note_gaps(self, const double* x, Py_ssize_t count, double* scratch) noexcept nogil:
-        """Comes before `score_states` for frames with gaps, and serves every vector."""
-
-    cdef void score_states(
-        self, const double* x, Py_ssize_t count, Py_ssize_t j, Py_ssize_t stop, bint gaps,
-        double* out, double* scratch,
-    ) noexcept nogil:
-        """Score the whole vectors of states j..stop into their columns of `out`."""
-
-    cdef Py_ssize_t score(
-        self, const double* x, Py_ssize_t count, double* out, double* scratch
-    ) noexcept nogil:
-        cdef bint gaps = not all_ordinary(x, count * self.width)
-        cdef Py_ssize_t valid = first_too_large(x, count, self.width) if gaps else count
-        if gaps:
-            self.note_gaps(x, valid, scratch)
-        self.score_states(x, valid, 0, self.padded, gaps, out, scratch)
-        return valid
-
-
 @cython.final
 cdef class DiagonalGaussianScorer(GaussianScorer):
     """Statistics, about `centres`: each feature's count, then sums, then sums of squares."""
@@ -108,27 +81,33 @@ cdef class DiagonalGaussianScorer(GaussianScorer):
         bint unchecked,
     ) noexcept nogil:
         cdef Py_ssize_t t = self.score_tiles(x, 0, count, j, out, 4, across, gaps, unchecked)
-        if t + 4 <= count:
+        if t + 4 <= count:  # the whole tiles were refused
             return 0
         return self.score_tiles(x, t, count, j, out, 1, across, gaps, unchecked)
+
+    cdef inline Py_ssize_t try_first_states(
+        self, const double* x, Py_ssize_t count, double* out
+    ) noexcept nogil:
+        """Up to two vectors of states. Returns `count`, or 0 if the frames need checking."""
+        if self.padded == LANES:
+            return self.score_across(x, count, 0, out, 1, False, True)
+        return self.score_across(x, count, 0, out, 2, False, True)
 
     cdef Py_ssize_t score(
         self, const double* x, Py_ssize_t count, double* out, double* scratch
     ) noexcept nogil:
         """The first states' scores check the input, until they find something to look into."""
-        cdef Py_ssize_t t = 0, passed = self.scores_show_faults
-        cdef Py_ssize_t trial, padded = self.padded, width = self.width
+        cdef Py_ssize_t trial, t = 0, padded = self.padded, width = self.width
+        cdef Py_ssize_t passed = self.scores_show_faults
         while passed and t < count:
+            # The first trial is short, since frames with gaps tend to come together.
             trial = min(<Py_ssize_t>(TRIAL_FRAMES if t else 8), count - t)
-            if padded == LANES:
-                passed = self.score_across(x, trial, 0, out, 1, False, True)
-            else:
-                passed = self.score_across(x, trial, 0, out, 2, False, True)
-            t, x, out = t + passed, x + passed * width, out + passed * padded
-        self.score_states(x - t * width, t, 2 * LANES, padded, False, out - t * padded, scratch)
-        if t < count:
-            t += GaussianScorer.score(self, x, count - t, out, scratch)
-        return t
+            passed = self.try_first_states(x + t * width, trial, out + t * padded)
+            t += passed
+        self.score_states(x, t, 2 * LANES, padded, False, out, scratch)
+        if t == count:
+            return count
+        return t + GaussianScorer.score(self, x + t * width, count - t, out + t * padded, scratch)
 
     cdef void score_states(
         self, const double* x, Py_ssize_t count, Py_ssize_t j, Py_ssize_t stop, bint gaps,
