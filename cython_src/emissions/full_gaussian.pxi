@@ -95,25 +95,35 @@ cdef class FullGaussianScorer(GaussianScorer):
                 offsets[gaps.columns[d] * count + r] = splat(0.0)
 
     cdef inline void whiten(
-        self, const vec* offsets, int count, Py_ssize_t j, vec* sums
+        self, const double* x, vec* offsets, bint given, int count, Py_ssize_t j, vec* sums
     ) noexcept nogil:
-        """|W offsets|^2 of up to four frames."""
+        """|W offsets|^2 of up to four frames.
+
+        Offsets that are not `given` are taken from x when first needed, so that storing them
+        overlaps with the products.
+        """
         cdef Py_ssize_t i, d, width = self.width
         cdef const double* entry = self.whitening + j * (width * (width + 1) // 2)
+        cdef const double* means = self.means + j * width
         cdef vec upper[4]
         cdef vec lower[4]
         cdef vec offset
         cdef int r
         # Rows of W go in pairs, to halve the loads; an odd one out goes first.
         for r in range(count):
-            upper[r] = load(entry) * offsets[r] if width % 2 else splat(0.0)
-            sums[r] = upper[r] * upper[r]
+            offset = splat(0.0)
+            if width % 2:
+                offset = load(entry) * offset_of(x + r * width, means, 0, offsets + r, count, given)
+            sums[r] = offset * offset
         entry += width % 2 * LANES
         for i in range(width % 2, width, 2):
             for r in range(count):
-                upper[r] = splat(0.0)
-                lower[r] = load(entry + (2 * i + 2) * LANES) * offsets[(i + 1) * count + r]
-            for d in range(i + 1):
+                offset = offset_of(x + r * width, means, i + 1, offsets + r, count, given)
+                lower[r] = load(entry + (2 * i + 2) * LANES) * offset
+                offset = offset_of(x + r * width, means, i, offsets + r, count, given)
+                upper[r] = load(entry + i * LANES) * offset
+                lower[r] = multiply_add(load(entry + (2 * i + 1) * LANES), offset, lower[r])
+            for d in range(i):
                 for r in range(count):
                     offset = in_register(offsets[d * count + r])
                     upper[r] = multiply_add(load(entry + d * LANES), offset, upper[r])
@@ -154,23 +164,23 @@ cdef class FullGaussianScorer(GaussianScorer):
     ) noexcept nogil:
         """Whole tiles from frame `first` on. Returns the next frame."""
         cdef Py_ssize_t k, t, frames, width = self.width, padded = self.padded
-        cdef const Gaps* listed = &room.gaps if gaps else NULL
         cdef vec constants[HELD_FRAMES]
         cdef vec sums[4]
         cdef vec constant = load(self.constants + j)
         cdef int r
         while first + tile <= count:
             frames = min(count - first, <Py_ssize_t>HELD_FRAMES) & -tile if gaps else tile
-            for k from 0 <= k < frames by tile:
-                self.offset_frames(
-                    x, listed, first + k, tile, self.means + j * width, room.offsets + k * width
-                )
             if gaps:
+                for k from 0 <= k < frames by tile:
+                    self.offset_frames(
+                        x, &room.gaps, first + k, tile, self.means + j * width,
+                        room.offsets + k * width,
+                    )
                 self.fill_tiles(&room, first, frames, tile, j, constants)
             for k from 0 <= k < frames by tile:
-                self.whiten(room.offsets + k * width, tile, j, sums)
+                self.whiten(x + first * width, room.offsets + k * width, gaps, tile, j, sums)
                 for r in range(tile):
-                    t = listed.order[first + k + r] if gaps else first + k + r
+                    t = room.gaps.order[first + k + r] if gaps else first + k + r
                     constant = constants[k + r] if gaps else constant
                     store(out + t * padded, not_nan(constant - sums[r]))
             first += frames
@@ -270,6 +280,15 @@ cdef class FullGaussianScorer(GaussianScorer):
                     self.add_frames(x, t, frames, j, weights, statistics, room, True)
                 else:
                     self.add_frames(x, t, frames, j, weights, statistics, room, False)
+
+
+cdef inline vec offset_of(
+    const double* frame, const double* means, Py_ssize_t d, vec* offsets, int step, bint given
+) noexcept nogil:
+    cdef vec offset = offsets[d * step] if given else frame[d] - load(means + d * LANES)
+    if not given:
+        offsets[d * step] = offset
+    return in_register(offset)
 
 
 cdef inline vec not_nan(vec score) noexcept nogil:

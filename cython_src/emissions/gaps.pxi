@@ -14,7 +14,7 @@ cdef inline Py_ssize_t mask_words(Py_ssize_t width) noexcept nogil:
 
 
 cdef inline Py_ssize_t gaps_size(Py_ssize_t count, Py_ssize_t width) noexcept nogil:
-    """In doubles. While the frames are sorted, `columns` holds width + 2 counters."""
+    """In doubles. While the frames are sorted, `columns` holds width + 2 + count counters."""
     return round_up(count * mask_words(width) + count + (count + 2) * width // 2 + 2, 8)
 
 
@@ -47,6 +47,7 @@ cdef inline void list_by_words(
 ) noexcept nogil:
     cdef int32_t* missing = gaps.starts
     cdef int32_t* places = gaps.columns
+    cdef int32_t* ranks = places + width + 2  # among the frames with as many gaps
     cdef Py_ssize_t t, d, found
     cdef uint64_t bits
     memset(places, 0, (width + 2) * sizeof(int32_t))
@@ -55,13 +56,12 @@ cdef inline void list_by_words(
         for d in range(words):
             bits = gaps.masks[t * words + d] = gap_bits(x + t * width + 64 * d, width - 64 * d)
             found += count_bits(bits)
-        missing[t] = found
+        missing[t], ranks[t] = found, places[found + 1]
         places[found + 1] += 1
     for d in range(width):
         places[d + 1] += places[d]
     for t in range(count):
-        gaps.order[places[missing[t]]] = t
-        places[missing[t]] += 1
+        gaps.order[places[missing[t]] + ranks[t]] = t
     found = gaps.starts[0] = 0
     for t in range(count):
         for d in range(words):

@@ -114,18 +114,38 @@ cdef Marginal fill_by_vectors(
     return part
 
 
-cdef inline Marginal fill_by_products(
-    Columns columns, Incomplete frame, Py_ssize_t missing, const Doubts* doubts, vec* table,
-    vec* whole_table,
+cdef inline Py_ssize_t multiply_columns(
+    Columns columns, Incomplete frame, Py_ssize_t a, Py_ssize_t missing, vec* table, int together
 ) noexcept nogil:
-    cdef Py_ssize_t a, b, step = 2 * missing + 2
-    cdef const vec* row
-    for a in range(missing):
-        row = columns.products + frame.gaps[a] * columns.width
-        table[a * step + a] = splat(1.0)
-        for b in range(a + 1, missing):
-            table[a * step + b] = row[frame.gaps[b]] * columns.shrinkages[frame.gaps[b]]
-        table[a * step + missing] = dot(row, frame.offsets, frame.step, columns.width)
+    """The rows of products from the a-th on, so many at a time. Returns the next row."""
+    cdef Py_ssize_t b, step = 2 * missing + 2
+    cdef const vec* rows[4]
+    cdef vec sums[4]
+    cdef vec offset
+    cdef int r
+    while a + together <= missing:
+        for r in range(together):
+            rows[r] = columns.products + frame.gaps[a + r] * columns.width
+            sums[r] = rows[r][0] * frame.offsets[0]
+        for b in range(1, columns.width):
+            offset = in_register(frame.offsets[b * frame.step])
+            for r in range(together):
+                sums[r] = multiply_add(rows[r][b], offset, sums[r])
+        for r in range(together):
+            table[a * step + a], table[a * step + missing] = splat(1.0), sums[r]
+            for b in range(a + 1, missing):
+                table[a * step + b] = rows[r][frame.gaps[b]] * columns.shrinkages[frame.gaps[b]]
+            a += 1
+    return a
+
+
+cdef inline Marginal fill_by_products(
+    Columns columns, Incomplete frame, Py_ssize_t missing, int together, const Doubts* doubts,
+    vec* table, vec* whole_table,
+) noexcept nogil:
+    cdef Py_ssize_t step = 2 * missing + 2
+    cdef Py_ssize_t done = multiply_columns(columns, frame, 0, missing, table, together)
+    multiply_columns(columns, frame, done, missing, table, 1)
     table[missing * step + missing] = splat(0.0)
     cdef Marginal part = project_out(table, missing + 1, missing, True)
     if missing > 1 and rarely(lanes_below(part.volume, splat(columns.least_volume))):
@@ -139,9 +159,9 @@ cdef inline Marginal fill_gaps(
     """Give the gaps their conditional means. The table for a few gaps stays in registers."""
     cdef vec held[4 * 8]
     if missing == 1:
-        return fill_by_products(columns, frame, 1, doubts, held, table)
+        return fill_by_products(columns, frame, 1, 1, doubts, held, table)
     if missing == 2:
-        return fill_by_products(columns, frame, 2, doubts, held, table)
+        return fill_by_products(columns, frame, 2, 2, doubts, held, table)
     if missing == 3:
-        return fill_by_products(columns, frame, 3, doubts, held, table)
-    return fill_by_products(columns, frame, missing, doubts, table, table)
+        return fill_by_products(columns, frame, 3, 3, doubts, held, table)
+    return fill_by_products(columns, frame, missing, 4, doubts, table, table)
