@@ -126,29 +126,35 @@ def _cores() -> int:
 
 
 def _grouped(sources: Sources) -> list[Sources]:
-    """Runs of items, ever shorter, so that threads of any speed finish a pass together.
-
-    An item that is not yet loaded counts as a full shard.
-    """
     given = sources.observations()
-    sizes = list(map(len if sources.are_alike else _size, given))
-    *starts, total = accumulate(sizes, initial=0)
-    # Shards grow in both size and number. Two would divide the work three to one.
-    wanted = min(total // SHARD_FRAMES, isqrt(3 * total // SHARD_FRAMES), MAX_SHARDS)
-    all_lazy = all(map(is_lazy, given))
-    count = min(MAX_SHARDS, len(given)) if all_lazy else wanted if wanted > 2 else 1
-
-    def shard_of(index: int) -> int:
-        if all_lazy:
-            return index * count // len(given)
-        from_end = total - starts[index] - (sizes[index] + 1) // 2
-        return count - 1 - isqrt(from_end * count**2 // (total + 1))
-
-    cuts = {bisect_left(range(len(given)), shard, key=shard_of) for shard in range(count + 1)}
+    if all(map(is_lazy, given)):
+        cuts = _even_cuts(len(given))  # no size is known yet
+    else:
+        cuts = _tapering_cuts(list(map(len if sources.are_alike else _size, given)))
     return [sources.part(start, stop) for start, stop in pairwise(sorted(cuts))]
 
 
+def _even_cuts(items: int) -> set[int]:
+    count = min(MAX_SHARDS, items)
+    return {(shard * items + count - 1) // count for shard in range(count + 1)}
+
+
+def _tapering_cuts(sizes: list[int]) -> set[int]:
+    """Ever shorter runs of items, so that threads of any speed finish a pass together."""
+    *starts, total = accumulate(sizes, initial=0)
+    # Shards grow in both size and number. Two would divide the work three to one.
+    wanted = min(total // SHARD_FRAMES, isqrt(3 * total // SHARD_FRAMES), MAX_SHARDS)
+    count = wanted if wanted > 2 else 1
+
+    def shard_of(index: int) -> int:
+        from_end = total - starts[index] - (sizes[index] + 1) // 2
+        return count - 1 - isqrt(from_end * count**2 // (total + 1))
+
+    return {bisect_left(range(len(sizes)), shard, key=shard_of) for shard in range(count + 1)}
+
+
 def _size(observations: Any) -> int:
+    """An item that is not yet loaded counts as a full shard."""
     try:
         return SHARD_FRAMES if is_lazy(observations) else len(observations)
     except TypeError:
